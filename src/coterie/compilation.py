@@ -1,0 +1,6 @@
+"""How Coterie compiles."""
+
+import jax
+
+compiled = jax.jit
+random_key = jax.random.key

@@ -1,0 +1,1 @@
+"""The environments: JAX worlds, MuJoCo robots and anything that speaks PettingZoo."""

@@ -1,0 +1,132 @@
+"""From the flat actions that networks give to the environment's own space, and back."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from coterie.spec.spaces import assemble, choices, leaves, pick
+
+UNBOUNDED = 1e9  # bounds beyond this, such as the largest float, mean "no bound"
+REACH = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
+
+
+class Branch(NamedTuple):
+    """One head of an actor: `size` numbers in [-1, 1], or `count` choices among `size` each."""
+
+    discrete: bool
+    size: int
+    start: int  # its first column in the flat action
+    count: int = 1
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.size * self.count)
+
+
+class ActionCodec:
+    """Lays an action space out as branches of one flat vector."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.fields: list[tuple[Any, _Numbers | _Choices]] = []
+        self.width = 0
+        for path, leaf in leaves(space):
+            field = (_Numbers if isinstance(leaf, spaces.Box) else _Choices)(leaf, self.width)
+            self.fields.append((path, field))
+            self.width = field.branches[-1].columns.stop
+        self.branches = tuple(branch for _, field in self.fields for branch in field.branches)
+
+    def decode(self, flat: Any, xp: Any = np) -> Any:
+        """One agent's action, always inside the space. `xp` is NumPy or `jax.numpy`."""
+        return assemble(self.space, (field.decode(flat, xp) for _, field in self.fields))
+
+    def encode(self, action: Any) -> np.ndarray:
+        pieces = [field.encode(pick(action, path)) for path, field in self.fields]
+        return np.concatenate(pieces, dtype=np.float32)
+
+    def legal(self, mask: Any) -> np.ndarray:
+        """Which columns an action mask allows. It is nested like the space, or one flat array."""
+        allowed = np.ones(self.width, bool)
+        discrete = [(path, field) for path, field in self.fields if isinstance(field, _Choices)]
+        columns = np.r_[tuple(b.columns for b in self.branches if b.discrete)]
+        if isinstance(mask, Mapping | tuple) and self.fields[0][0]:
+            mask = [field.legal(pick(mask, path)) for path, field in discrete]
+        elif len(discrete) == 1:
+            mask = discrete[0][1].legal(mask)
+        allowed[columns] = _ravel(mask).reshape(len(columns))
+        return allowed
+
+
+class _Numbers:
+    """A Box. [-1, 1] maps linearly onto a bounded range, and through sinh onto an open one."""
+
+    def __init__(self, space: spaces.Box, start: int) -> None:
+        self.space = space
+        self.branches = [Branch(False, space.low.size, start)]
+        low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
+        has_low, has_high = low > -UNBOUNDED, high < UNBOUNDED
+        low, high = np.where(has_low, low, 0), np.where(has_high, high, 0)
+        self.open = ~(has_low & has_high)
+        self.any_open = bool(self.open.any())
+        self.whole = space.dtype is not None and space.dtype.kind != "f"
+        self.centre = np.where(self.open, low + high, (low + high) / 2)
+        # Whole numbers each get an equal share of [-1, 1], the outermost too.
+        self.radius = np.where(self.open | (low == high), 1, (high - low + self.whole) / 2)
+        self.side = has_low.astype(float) - has_high  # which way a half-open range extends
+        self.gain = REACH / (1 + abs(self.side))
+
+    def decode(self, flat: Any, xp: Any) -> Any:
+        unit = flat[self.branches[0].columns]
+        if self.any_open:
+            stretched = xp.sinh(self.gain * (xp.clip(unit, -1, 1) + self.side))
+            unit = xp.where(self.open, stretched, unit)
+        value = (self.centre + self.radius * unit).reshape(self.space.shape)
+        value = xp.round(value) if self.whole else value
+        value = xp.minimum(xp.maximum(value, self.space.low), self.space.high)
+        return xp.asarray(value, self.space.dtype)
+
+    def encode(self, action: Any) -> np.ndarray:
+        unit = (np.reshape(action, self.centre.shape) - self.centre) / self.radius
+        if self.any_open:
+            unit = np.where(self.open, np.arcsinh(unit) / self.gain - self.side, unit)
+        return unit
+
+
+class _Choices:
+    """A Discrete, MultiDiscrete or MultiBinary. Neighbouring choices of one size share a branch."""
+
+    def __init__(self, space: Any, start: int) -> None:
+        self.space = space
+        self.binary = isinstance(space, spaces.MultiBinary)
+        like = spaces.MultiDiscrete(np.full(space.shape, 2)) if self.binary else space
+        self.starts, self.counts = choices(like)
+        self.branches = []
+        for size, run in groupby(self.counts.tolist()):
+            self.branches.append(Branch(True, size, start, len(list(run))))
+            start = self.branches[-1].columns.stop
+
+    def decode(self, flat: Any, xp: Any) -> Any:
+        picks = [flat[b.columns].reshape(b.count, b.size).argmax(-1) for b in self.branches]
+        values = xp.concatenate(picks) + self.starts
+        return values.astype(self.space.dtype).reshape(self.space.shape)[()]
+
+    def encode(self, action: Any) -> np.ndarray:
+        picks = np.reshape(action, self.counts.shape) - self.starts
+        if ((picks < 0) | (picks >= self.counts)).any():
+            raise ValueError(f"{action} is not in {self.space}")
+        return np.concatenate([np.arange(n) == i for i, n in zip(picks, self.counts, strict=True)])
+
+    def legal(self, mask: Any) -> np.ndarray:
+        mask = _ravel(mask)
+        if self.binary and mask.size == self.counts.size:  # Gymnasium's form: 0, 1 or 2 for either
+            return np.stack([mask != 1, mask != 0], axis=-1).ravel()
+        return mask
+
+
+def _ravel(mask: Any) -> np.ndarray:
+    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
+        return np.concatenate([_ravel(piece) for piece in mask])
+    return np.ravel(mask)

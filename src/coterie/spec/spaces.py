@@ -1,0 +1,96 @@
+"""Walking Gymnasium's nested spaces, and saving them as plain data."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from coterie.errors import InputError
+
+Path = tuple[str | int, ...]
+LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each plain space inside `space`, with the keys that lead to it."""
+    if isinstance(space, spaces.Dict):
+        for key, child in space.items():
+            yield from leaves(child, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, child in enumerate(space):
+            yield from leaves(child, (*path, index))
+    elif isinstance(space, LEAVES):
+        yield path, space
+    else:
+        raise InputError(
+            f"{field_name('the space', path)} is {space}, which is not supported. Use Box, "
+            "Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these."
+        )
+
+
+def pick(value: Any, path: Path) -> Any:
+    return reduce(getitem, path, value)
+
+
+def assemble(space: Space, values: Iterator[Any]) -> Any:
+    """Nest `values`, which come in the order of `leaves`, as `space` is nested."""
+    if isinstance(space, spaces.Dict):
+        return {key: assemble(child, values) for key, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(assemble(child, values) for child in space)
+    return next(values)
+
+
+def field_name(root: str, path: Path) -> str:
+    return root + "".join(f"[{key!r}]" for key in path)
+
+
+def choices(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[np.ndarray, np.ndarray]:
+    """The first value and the number of values of each choice in a discrete space."""
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(space.start).astype(int), np.ravel(counts).astype(int)
+
+
+def space_to_json(space: Any) -> dict[str, Any]:
+    match space:
+        case spaces.Dict():
+            return {"type": "Dict", "items": [[k, space_to_json(v)] for k, v in space.items()]}
+        case spaces.Tuple():
+            return {"type": "Tuple", "items": [space_to_json(child) for child in space]}
+        case spaces.Box():
+            low, high = _compact(space.low), _compact(space.high)
+            data = {"type": "Box", "low": low, "high": high, "shape": list(space.shape)}
+        case spaces.Discrete():
+            data = {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            data = {"type": "MultiDiscrete", "n": space.nvec.tolist()}
+            data["start"] = space.start.tolist()
+        case _:
+            return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    return {**data, "dtype": str(space.dtype)}
+
+
+def space_from_json(data: dict[str, Any]) -> Space:
+    match data["type"]:
+        case "Dict":
+            return spaces.Dict([(key, space_from_json(child)) for key, child in data["items"]])
+        case "Tuple":
+            return spaces.Tuple([space_from_json(child) for child in data["items"]])
+        case "Box":
+            low, high = (np.full(data["shape"], data[k], data["dtype"]) for k in ("low", "high"))
+            return spaces.Box(low, high, dtype=data["dtype"])
+        case "Discrete":
+            return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(data["n"], start=data["start"], dtype=data["dtype"])
+        case _:
+            return spaces.MultiBinary(data["n"])
+
+
+def _compact(bound: np.ndarray) -> Any:
+    """One number for a bound that is the same everywhere, as an image's is."""
+    values = np.unique(bound)
+    return values.item() if values.size == 1 else bound.tolist()
