@@ -1,0 +1,49 @@
+"""Finding an OpenGL context, with or without a display."""
+
+import importlib
+import os
+import sys
+import warnings
+from typing import Any
+
+from coterie.errors import RunError
+
+BACKENDS = ("egl", "osmesa", "cgl", "glfw")
+
+
+def open_context(width: int, height: int) -> Any:
+    """A current context from the backend that MUJOCO_GL names, or else the first that works.
+
+    MuJoCo picks its own as it is imported, and on Linux its default needs a display.
+    """
+    wanted = os.environ.get("MUJOCO_GL", "").strip().lower()
+    usual = {"linux": ["egl", "osmesa", "glfw"], "darwin": ["cgl", "glfw"]}
+    failures = []
+    for backend in [wanted] if wanted in BACKENDS else usual.get(sys.platform, ["glfw"]):
+        try:
+            return _open(backend, width, height)
+        except Exception as error:  # each backend fails in ways of its own
+            failures.append(f"{backend}: {error}")
+    raise RunError(
+        "Drawing a robot needs an OpenGL library, and none works here. On Debian or Ubuntu run "
+        "`apt-get install libegl1 libgl1 libgl1-mesa-dri`; on Fedora, `dnf install mesa-libEGL "
+        "mesa-libGL mesa-dri-drivers`.\nTried " + "; ".join(failures)
+    )
+
+
+def _open(backend: str, width: int, height: int) -> Any:
+    modules, platform = set(sys.modules), os.environ.get("PYOPENGL_PLATFORM")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", module="glfw")  # it only warns that it has failed
+            context = importlib.import_module(f"mujoco.{backend}").GLContext(width, height)
+            context.make_current()
+    except Exception:
+        # PyOpenGL binds to one platform as it is imported: undo that for the next backend.
+        for name in set(sys.modules) - modules:
+            if name.startswith(("OpenGL", f"mujoco.{backend}")):
+                del sys.modules[name]
+        if platform is None:
+            os.environ.pop("PYOPENGL_PLATFORM", None)
+        raise
+    return context

@@ -1,0 +1,41 @@
+"""From an MJCF file, or its text, to a MuJoCo model."""
+
+from pathlib import Path
+
+import mujoco
+
+from coterie.errors import InputError
+
+
+def locate(mjcf: str | Path) -> str | Path:
+    """XML text as it is, and a file's name as a path that survives a change of folder."""
+    if isinstance(mjcf, str) and mjcf.lstrip().startswith("<"):
+        return mjcf
+    path = Path(mjcf).expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"There is no MJCF file at {path}.")
+    return path
+
+
+def parse(source: str | Path) -> mujoco.MjSpec:
+    if isinstance(source, Path):
+        return mujoco.MjSpec.from_file(str(source))
+    return mujoco.MjSpec.from_string(source)
+
+
+def load(source: str | Path) -> mujoco.MjModel:
+    try:
+        return build(parse(source))
+    except ValueError as error:
+        where = source if isinstance(source, Path) else "the MJCF text"
+        raise InputError(f"MuJoCo cannot load {where}: {str(error).strip()}") from None
+
+
+def build(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    # HalfCheetah sets its total mass by an attribute that the compiler warns about.
+    total_mass, spec.compiler.settotalmass = spec.compiler.settotalmass, -1
+    model = spec.compile()
+    if total_mass > 0:
+        mujoco.mj_setTotalmass(model, total_mass)
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model

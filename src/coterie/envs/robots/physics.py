@@ -1,0 +1,105 @@
+"""Copies of a MuJoCo model, stepped together by `mujoco.batch`."""
+
+import os
+from collections.abc import Collection
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+# Fields that a step leaves unfilled, with the function that fills them.
+AFTERWARDS = {
+    "cacc": mujoco.mj_rnePostConstraint,
+    "cfrc_ext": mujoco.mj_rnePostConstraint,
+    "cfrc_int": mujoco.mj_rnePostConstraint,
+    "subtree_angmom": mujoco.mj_subtreeVel,
+    "subtree_linvel": mujoco.mj_subtreeVel,
+}
+STATE_FIELDS = {"time", "qpos", "qvel", "act", "ctrl"}  # these need no computing
+BAD_NUMBERS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjNWARNING.value)
+COPIES_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Physics:
+    """`fields` holds the named `MjData` fields of every copy, kept current and read-only."""
+
+    def __init__(self, model: mujoco.MjModel, copies: int, names: Collection[str]) -> None:
+        self._derived = not STATE_FIELDS.issuperset(names)
+        sleeps = bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
+        threads = max(1, min(cores(), copies // COPIES_PER_THREAD))
+        # Copies that share an MjData are faster, but could see each other's derived fields.
+        persistent = self._derived or sleeps or model.nplugin > 0
+        self._batch = batch = Batch(model, copies, threads, persistent)
+        self._model, self._scratch = model, mujoco.MjData(model)
+        self._complaints = batch.warning[:, BAD_NUMBERS, 1]
+        self._silence = mujoco.MjLogConfig.get()
+        self._silence.logto_console = self._silence.logto_file = False
+
+        self.state, self.qpos, self.qvel, self.ctrl = (
+            batch.state,
+            batch.qpos,
+            batch.qvel,
+            batch.ctrl,
+        )
+        self._late = {
+            name: np.zeros((copies, *getattr(self._scratch, name).shape))
+            for name in AFTERWARDS.keys() & names
+        }
+        self._fillers = {AFTERWARDS[name] for name in self._late}
+        self.fields = {
+            name: _read_only(self._late[name] if name in self._late else batch.bind(name))
+            for name in names
+        }
+
+    def step(self, substeps: int) -> np.ndarray | None:
+        """Advance every copy. Returns which of them diverged, or None if none did."""
+        # MuJoCo would report each divergence on the terminal and in MUJOCO_LOG.TXT.
+        logging = mujoco.MjLogConfig.get()
+        self._silence.set()
+        try:
+            self._batch.step(nstep=substeps)
+        except SimulationError:
+            return self._diverged()
+        finally:
+            logging.set()
+            if self._late:
+                self._fill_late_fields()
+        if np.count_nonzero(self._complaints) or not np.abs(self.state).max() < mujoco.mjMAXVAL:
+            return self._diverged()
+        return None
+
+    def reset(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        """Clear the copies `ids`, and give them these positions and velocities."""
+        self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.qpos[ids], self.qvel[ids] = qpos, qvel
+        if self._derived:
+            self._batch.forward(ids)
+        for values in self._late.values():
+            values[ids] = 0
+
+    def _diverged(self) -> np.ndarray:
+        # MuJoCo checks numbers before each substep, so it misses what the last one did.
+        sane = (np.abs(self.state) < mujoco.mjMAXVAL).all(axis=1)
+        return ~sane | self._complaints.any(axis=1) | (self._batch.status != 0)
+
+    def _fill_late_fields(self) -> None:
+        data = self._scratch
+        pairs = [(values, getattr(data, name)) for name, values in self._late.items()]
+        for copy in range(len(self.state)):
+            self._batch.get_data(copy, data)
+            for fill in self._fillers:
+                fill(self._model, data)
+            for values, filled in pairs:
+                values[copy] = filled
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
