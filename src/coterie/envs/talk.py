@@ -12,7 +12,16 @@ from coterie.envs.world import World
 from coterie.options import Options
 
 ARRIVED = 0.15  # an agent that ends closer than this to its goal has succeeded
-COLOURS = ("red", "green", "blue", "orange", "violet", "teal", "pink", "brown")
+COLOURS = {
+    "red": (232, 72, 72),
+    "green": (38, 170, 96),
+    "blue": (52, 120, 232),
+    "orange": (244, 146, 36),
+    "violet": (142, 92, 222),
+    "teal": (22, 172, 184),
+    "pink": (238, 108, 176),
+    "brown": (150, 104, 70),
+}
 
 
 class TalkOptions(Options):
@@ -52,9 +61,8 @@ class TalkingWorld(World):
     def __init__(self, options: TalkOptions, speakers: int) -> None:
         self.options, self.speakers = options, speakers
         self.symbols = options.symbols or max(options.landmarks, 2)
-        self.goal_names = tuple(
-            COLOURS[i] if i < len(COLOURS) else f"landmark {i}" for i in range(options.landmarks)
-        )
+        unnamed = (f"landmark {i}" for i in range(len(COLOURS), options.landmarks))
+        self.goal_names = (*COLOURS, *unnamed)[: options.landmarks]
         self.goal_choices = options.goal_choices or options.landmarks
         self.active_speakers = min(options.active_speakers or speakers, speakers)
         self.scripted_speakers = options.scripted_speakers
@@ -82,7 +90,9 @@ class TalkingWorld(World):
         if options.message_noise:
             said += options.message_noise * jax.random.normal(key, said.shape)
         if options.message_drop:
-            lost = jax.random.bernoulli(jax.random.fold_in(key, 1), options.message_drop, order.shape)
+            lost = jax.random.bernoulli(
+                jax.random.fold_in(key, 1), options.message_drop, order.shape
+            )
             said *= ~lost
         said *= order < self.active_speakers
         return jnp.concatenate([under_way[1:], said[None]])
@@ -114,3 +124,9 @@ class TalkingWorld(World):
 def ring_credit(agents: int) -> tuple[tuple[int, int], ...]:
     """An agent's move earns its own part of the reward, and its message the next agent's."""
     return tuple((agent, (agent + 1) % agents) for agent in range(agents))
+
+
+def symbol_name(symbol: int) -> str:
+    """A to Z, then AA, AB and so on."""
+    rounds, letter = divmod(symbol, 26)
+    return (symbol_name(rounds - 1) if rounds else "") + chr(ord("A") + letter)

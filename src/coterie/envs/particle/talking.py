@@ -43,7 +43,9 @@ class PlaneGame(TalkingWorld):
         bodies = physics.scatter(place, self.speakers, self.options.landmarks)
         return State(bodies, self.draw_goals(choose), self.silence())
 
-    def play(self, state: State, move: Array, said: Array, key: PRNGKeyArray) -> tuple[State, Array]:
+    def play(
+        self, state: State, move: Array, said: Array, key: PRNGKeyArray
+    ) -> tuple[State, Array]:
         if self.options.move_channels == 5:
             move = move[:, 1::2] - move[:, 2::2]
         state = state._replace(
