@@ -14,7 +14,8 @@ BACKENDS = ("egl", "osmesa", "cgl", "glfw")
 def open_context(width: int, height: int) -> Any:
     """A current context from the backend that MUJOCO_GL names, or else the first that works.
 
-    MuJoCo picks its own as it is imported, and on Linux its default needs a display.
+    MuJoCo picks its own as it is imported, and on Linux its default needs a display. The caller
+    must `free` the context.
     """
     wanted = os.environ.get("MUJOCO_GL", "").strip().lower()
     usual = {"linux": ["egl", "osmesa", "glfw"], "darwin": ["cgl", "glfw"]}
@@ -36,7 +37,9 @@ def _open(backend: str, width: int, height: int) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", module="glfw")  # it only warns that it has failed
-            context = importlib.import_module(f"mujoco.{backend}").GLContext(width, height)
+            kind = importlib.import_module(f"mujoco.{backend}").GLContext
+            # Its own destructor prints a traceback when it finds the context half made.
+            context = type("Context", (kind,), {"__del__": lambda _: None})(width, height)
             context.make_current()
     except Exception:
         # PyOpenGL binds to one platform as it is imported: undo that for the next backend.

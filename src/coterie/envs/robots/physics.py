@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from copy import copy
 
 import mujoco
 import numpy as np
@@ -17,6 +18,7 @@ AFTERWARDS = {
 }
 STATE_FIELDS = {"time", "qpos", "qvel", "act", "ctrl"}  # these need no computing
 BAD_NUMBERS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjNWARNING.value)
+FEW_GEOMS = 4
 COPIES_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
 
 
@@ -35,7 +37,7 @@ class Physics:
         threads = max(1, min(cores(), copies // COPIES_PER_THREAD))
         # Copies that share an MjData are faster, but could see each other's derived fields.
         persistent = self._derived or sleeps or model.nplugin > 0
-        self._batch = batch = Batch(model, copies, threads, persistent)
+        self._batch = batch = Batch(model if sleeps else _lean(model), copies, threads, persistent)
         self._model, self._scratch = model, mujoco.MjData(model)
         self._complaints = batch.warning[:, BAD_NUMBERS, 1]
         self._silence = mujoco.MjLogConfig.get()
@@ -52,6 +54,9 @@ class Physics:
             for name in AFTERWARDS.keys() & names
         }
         self._fillers = {AFTERWARDS[name] for name in self._late}
+        # Often only contact forces are wanted, and a copy in the air has none to work out.
+        only_contacts = self._late.keys() == {"cfrc_ext"} and not model.neq
+        self._needs_filling = batch.ncon if only_contacts else np.ones(copies)
         self.fields = {
             name: _read_only(self._late[name] if name in self._late else batch.bind(name))
             for name in names
@@ -91,12 +96,23 @@ class Physics:
     def _fill_late_fields(self) -> None:
         data = self._scratch
         pairs = [(values, getattr(data, name)) for name, values in self._late.items()]
-        for copy in range(len(self.state)):
-            self._batch.get_data(copy, data)
+        for values, _ in pairs:
+            values.fill(0)
+        for index in np.flatnonzero(self._needs_filling).tolist():
+            self._batch.get_data(index, data)
             for fill in self._fillers:
                 fill(self._model, data)
             for values, filled in pairs:
-                values[copy] = filled
+                values[index] = filled
+
+
+def _lean(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Skip searches that pay only in large scenes. A small robot moves just the same."""
+    model = copy(model)
+    if model.ntree == 1 and not model.nflex and np.all(model.body_geomnum <= FEW_GEOMS):
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
+    return model
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

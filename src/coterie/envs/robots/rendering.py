@@ -1,8 +1,9 @@
 """Pictures of a robot, with each agent's limbs in its own colour."""
 
 import colorsys
+import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
@@ -47,12 +48,15 @@ class Camera:
         self._geoms = np.isin(model.body_rootid[model.geom_bodyid], trees)
         self._travels = bool(robot.skeleton.roots)
         self._paint(robot)
-        self._view = self._frame_the_robot(robot)
+        self._view = self._frame_the_robot()
+        self._height = self._view.lookat[2]
 
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + 1000)
         self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self.close = weakref.finalize(self, _release, self._gl, self._context)
+        self.close.atexit = False  # by then the display may be gone
 
     def follow(self, qpos: np.ndarray, step: int) -> None:
         self._data.qpos[:] = qpos
@@ -62,18 +66,16 @@ class Camera:
         """The pose last followed, unless it falls between two frames."""
         return iter([self._draw()] if self._due else [])
 
-    def close(self) -> None:
-        self._gl.make_current()
-        self._context.free()
-        self._gl.free()
-
     def _draw(self) -> np.ndarray:
         model, data, view = self._model, self._data, self._view
         mujoco.mj_fwdPosition(model, data)
         if self._travels:
-            view.lookat[:2] = data.geom_xpos[self._geoms, :2].mean(axis=0)
+            x, y, z = data.geom_xpos[self._geoms].mean(axis=0)
+            # It rises only for a robot that would leave the picture, so that it does not bob.
+            view.lookat[:] = x, y, max(self._height, z - view.distance / 8)
         # Shadows fall only near a light, so the sun travels too.
         data.light_xpos[0] = view.lookat - view.distance * data.light_xdir[0]
+        mujoco.mjv_updateCamera(model, data, view, self._scene)  # the floor is laid under it
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, view, everything, self._scene)
 
@@ -93,7 +95,7 @@ class Camera:
             bodies = [joint.body for joint in next(robot.skeleton.rings(part.joints, 0))]
             model.geom_rgba[np.isin(segments, bodies), :3] = colour
 
-    def _frame_the_robot(self, robot: "Robot") -> mujoco.MjvCamera:
+    def _frame_the_robot(self) -> mujoco.MjvCamera:
         model, data, view = self._model, self._data, mujoco.MjvCamera()
         mujoco.mj_kinematics(model, data)
         centres, radii = data.geom_xpos[self._geoms], model.geom_rbound[self._geoms]
@@ -107,6 +109,12 @@ class Camera:
         view.azimuth, view.elevation = (90, -60) if flat else (110, -16)
         model.stat.extent = view.distance  # the unit of the fog, the shadows and the clipping
         return view
+
+
+def _release(gl: Any, context: mujoco.MjrContext) -> None:
+    gl.make_current()  # or this would free another camera's buffers
+    context.free()
+    gl.free()
 
 
 def _stage(spec: mujoco.MjSpec) -> mujoco.MjSpec:
@@ -129,11 +137,11 @@ def _stage(spec: mujoco.MjSpec) -> mujoco.MjSpec:
             geom.material, geom.rgba, geom.size = floor.name, (1, 1, 1, 1), (0, 0, 1)
 
     sun = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
-    spec.worldbody.add_light(type=sun, dir=(0.3, 0.4, -1), diffuse=[0.45] * 3, specular=[0.2] * 3)
+    spec.worldbody.add_light(type=sun, dir=(0.3, 0.3, -1), diffuse=[0.35] * 3, specular=[0.2] * 3)
     visual = spec.visual
-    visual.headlight.ambient, visual.headlight.diffuse = [0.45] * 3, [0.3] * 3
+    visual.headlight.ambient, visual.headlight.diffuse = [0.55] * 3, [0.3] * 3
     visual.global_.offwidth, visual.global_.offheight, visual.global_.fovy = WIDTH, HEIGHT, 45
-    visual.quality.shadowsize, visual.quality.offsamples = 1024, 4
-    visual.map.znear, visual.map.zfar, visual.map.shadowclip = 0.05, 10, 0.7
+    visual.quality.shadowsize, visual.quality.offsamples = 2048, 4
+    visual.map.znear, visual.map.zfar, visual.map.shadowclip = 0.05, 10, 1.8
     visual.map.fogstart, visual.map.fogend, visual.rgba.fog = 1.5, 6, (*HORIZON, 1)
     return spec

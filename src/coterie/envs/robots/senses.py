@@ -79,15 +79,15 @@ class Sensors:
                 Entry(f"{joint.name}.cos", _cosines, joint.qpos.start),
                 Entry(f"{joint.name}.sin", _sines, joint.qpos.start),
             ]
-        reader, columns = {
+        sources: dict[Category, tuple[Reader, range]] = {
             "position": (self._qpos, joint.qpos),
             "velocity": (self._qvel, joint.qvel),
             "motor_force": (self._motor_force, joint.qvel),
             "body_position": of_body(_body_positions, 3),
             "body_velocity": of_body(self._cvel, 6),
             "body_force": of_body(self._force, 6),
-        }[category]
-        entries = _numbered(f"{joint.name}.{category}", reader, columns)
+        }
+        entries = _numbered(f"{joint.name}.{category}", *sources[category])
         if category == "position":
             pose = self.skeleton.pose(joint)
             return [entry for entry in entries if entry.column in pose]

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from coterie.envs.robots.coupled import couple, tendon_jacobian
+from coterie.envs.robots.floor import list_contacts
 from coterie.envs.robots.moment import Moment
 from coterie.envs.robots.robot import Robot
 from coterie.envs.robots.senses import Senses, clipped
@@ -30,7 +31,7 @@ def speed(before: Moment, after: Moment, column: int = 0) -> np.ndarray:
     return (after.qpos[:, column] - before.qpos[:, column]) / after.dt
 
 
-def outside(values: np.ndarray, low: float, high: float) -> np.ndarray:
+def outside(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
     return (values <= low) | (values >= high)
 
 
@@ -39,7 +40,7 @@ def half_cheetah() -> Task:
         return speed(before, after) - 0.1 * squares(after.ctrl)
 
     start = Jitter(0.1, normal_velocity=True)
-    return partial(Robot, ASSETS / "half_cheetah.xml", reward=reward, start=start)
+    return partial(Robot, list_contacts(ASSETS / "half_cheetah.xml"), reward=reward, start=start)
 
 
 def coupled_half_cheetah() -> Task:
@@ -60,7 +61,7 @@ def coupled_half_cheetah() -> Task:
     return partial(Robot, mjcf, reward=reward, start=start, senses=senses)
 
 
-def _upright(file: str, fallen: Callable[[Moment], np.ndarray]) -> Task:
+def _upright(mjcf: str | Path, fallen: Callable[[Moment], np.ndarray]) -> Task:
     """Hopper and Walker differ only in their bodies and in what counts as a fall."""
 
     def reward(before: Moment, after: Moment) -> np.ndarray:
@@ -68,7 +69,7 @@ def _upright(file: str, fallen: Callable[[Moment], np.ndarray]) -> Task:
 
     return partial(
         Robot,
-        ASSETS / file,
+        mjcf,
         reward=reward,
         terminated=fallen,
         frame_skip=4,
@@ -84,16 +85,16 @@ def hopper() -> Task:
 
     def fallen(now: Moment) -> np.ndarray:
         state = np.concatenate([now.qpos, now.qvel], axis=1)
-        return ((state <= low) | (state >= high)).any(axis=1)
+        return np.logical_or.reduce(outside(state, low, high), axis=1)
 
-    return _upright("hopper.xml", fallen)
+    return _upright(ASSETS / "hopper.xml", fallen)
 
 
 def walker() -> Task:
     def fallen(now: Moment) -> np.ndarray:
         return outside(now.qpos[:, 1], 0.8, 2.0) | outside(now.qpos[:, 2], -1, 1)
 
-    return _upright("walker2d_v5.xml", fallen)
+    return _upright(list_contacts(ASSETS / "walker2d_v5.xml"), fallen)
 
 
 def ant() -> Task:
@@ -108,7 +109,7 @@ def ant() -> Task:
 
     return partial(
         Robot,
-        ASSETS / "ant.xml",
+        list_contacts(ASSETS / "ant.xml"),
         reward=reward,
         terminated=fallen,
         start=Jitter(0.1, normal_velocity=True),

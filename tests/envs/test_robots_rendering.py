@@ -1,0 +1,87 @@
+"""Pictures of robots."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.colors import rgb_to_hsv
+
+from coterie.envs import robots
+from coterie.errors import RunError
+
+ORANGE, BLUE = 0.115, 0.56  # the hues of the first two agents
+
+
+def filming(robot, max_steps=1000):
+    try:
+        return robot.simulator(1, max_steps, render=True)
+    except RunError:
+        pytest.skip("no OpenGL library")
+
+
+def columns(picture, hue):
+    """The column of each strongly coloured pixel of this hue."""
+    hsv = rgb_to_hsv(picture / 255)
+    return np.nonzero((abs(hsv[..., 0] - hue) < 0.03) & (hsv[..., 1] > 0.6))[1]
+
+
+def test_limbs_have_their_agents_colours_however_far_the_robot_runs():
+    with filming(robots.make("half-cheetah-2x3")) as simulator:
+        simulator.reset(0)
+        simulator.physics.qpos[0, 0] = 500
+        simulator.step((np.zeros((1, 2, 3)),))
+        (picture,) = simulator.frames()
+    assert picture.dtype == np.uint8
+    back, front = columns(picture, ORANGE), columns(picture, BLUE)
+    assert min(len(back), len(front)) > 200
+    assert np.ptp(picture[-1]) > 10  # the floor's tiles reach this far
+    assert back.max() < picture.shape[1] / 2 < front.min()
+
+
+def test_the_last_frame_precedes_the_reset():
+    robot, pictures = robots.make("swimmer-2x1"), []
+    with filming(robot, 3) as cut, filming(robot) as endless:
+        for simulator in (cut, endless):
+            simulator.reset(0)
+            for _ in range(3):
+                simulator.step((np.ones((1, 2, 1)),))
+            pictures += simulator.frames()
+    np.testing.assert_array_equal(*pictures)
+
+
+def test_a_quick_stepping_robot_plays_in_real_time():
+    robot, frames = robots.make("hopper-3x1", {"k": 0}), 0
+    with filming(robot) as simulator:
+        simulator.reset(0)
+        for _ in range(10):
+            simulator.step((np.zeros((1, 3, 1)),))
+            frames += len(list(simulator.frames()))
+    assert robot.fps == pytest.approx(25)
+    assert frames / robot.fps == pytest.approx(10 * 0.008)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's libraries")
+def test_without_opengl_the_error_says_what_to_install():
+    script = """
+import ctypes
+from coterie.envs import robots
+from coterie.errors import RunError
+
+def load(self, name, *args, load=ctypes.CDLL.__init__, **kwargs):
+    if any(library in str(name) for library in ("GL", "OSMesa")):
+        raise OSError(f"{name}: cannot open shared object file")
+    load(self, name, *args, **kwargs)
+
+ctypes.CDLL.__init__ = load
+try:
+    robots.make("hopper-3x1").simulator(1, 10, render=True)
+except RunError as error:
+    print(error)
+"""
+    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM")
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+    assert "apt-get install libegl1" in result.stdout
+    assert result.stderr == ""
