@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, ...]
 Point = Any  # x and y, as an array or a tuple
+Values = Any  # a NumPy array, though it may come from a state that is typed for JAX
 Tree = TypeVar("Tree")
 
 PAPER, GRID, MUTED, INK = (250, 249, 246), (208, 207, 203), (128, 132, 143), (38, 44, 60)
@@ -87,6 +88,13 @@ class Canvas:
         mask = _lettering(words, max(round(size * self._scale), 1), bold)
         x, y = self._place(centre)
         self._image.paste(colour, (round(x - mask.width / 2), round(y - mask.height / 2)), mask)
+
+    def picture(self, pixels: np.ndarray, half_side: float) -> None:
+        """An RGB picture, stretched over a square at the centre."""
+        side = round(2 * half_side * self._scale)
+        corner = (self._image.width - side) // 2
+        stretched = Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC)
+        self._image.paste(stretched, (corner, corner))
 
     def caption(self, words: str) -> None:
         """A line of small print on a strip along the bottom."""

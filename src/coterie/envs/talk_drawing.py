@@ -4,7 +4,7 @@ import colorsys
 
 import numpy as np
 
-from coterie.envs.canvas import INK, WHITE, Canvas, Colour, Point, direction, tint
+from coterie.envs.canvas import INK, WHITE, Canvas, Colour, Point, Values, direction, tint
 from coterie.envs.talk import ARRIVED, COLOURS, symbol_name
 
 AGENT_RADIUS = 0.1
@@ -19,9 +19,7 @@ def landmark_colour(index: int) -> Colour:
     return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.6, 0.8))
 
 
-def draw_goals(
-    canvas: Canvas, landmarks: np.ndarray, listeners: np.ndarray, own: np.ndarray
-) -> None:
+def draw_goals(canvas: Canvas, landmarks: Values, listeners: Values, own: Values) -> None:
     """Landmarks in the circles that count as arrival, with a tether to each one's listeners."""
     arrived = own[np.linalg.norm(listeners - landmarks[own], axis=1) < ARRIVED]
     for index, landmark in enumerate(landmarks):
@@ -44,9 +42,7 @@ def draw_agent(canvas: Canvas, centre: Point, label: str, goal: int | None) -> N
     canvas.text(centre, label, 0.8 * AGENT_RADIUS, WHITE, bold=True)
 
 
-def draw_messages(
-    canvas: Canvas, speakers: np.ndarray, sent: np.ndarray, goals: np.ndarray
-) -> None:
+def draw_messages(canvas: Canvas, speakers: Values, sent: Values, goals: Values) -> None:
     """A bubble for each message that entered the channel."""
     # Each speaker has its own side, so that bubbles stay apart when speakers meet at one goal.
     order = np.arange(len(speakers))

@@ -6,7 +6,18 @@ from itertools import product
 import numpy as np
 
 from coterie.envs import talk_drawing
-from coterie.envs.canvas import INK, MUTED, PAPER, WHITE, Canvas, Colour, direction, tint, tween
+from coterie.envs.canvas import (
+    INK,
+    MUTED,
+    PAPER,
+    WHITE,
+    Canvas,
+    Colour,
+    Values,
+    direction,
+    tint,
+    tween,
+)
 from coterie.envs.particle import predator_prey as chase
 from coterie.envs.particle import spread, talking
 from coterie.envs.particle.physics import Bodies
@@ -67,7 +78,7 @@ def chase_frame(world: chase.PredatorPrey, bodies: Bodies) -> np.ndarray:
     # The torus is drawn as the middle tile of nine, so whatever overhangs an edge shows opposite.
     tiles = 2 * np.array(list(product((-1, 0, 1), repeat=2)) if world.torus else [(0, 0)])
 
-    def tiled(points: np.ndarray) -> np.ndarray:
+    def tiled(points: Values) -> np.ndarray:
         return (points[:, None] + tiles).reshape(-1, 2)
 
     predators, prey = map(tiled, np.split(bodies.position, [world.predators]))
@@ -91,7 +102,7 @@ def chase_frame(world: chase.PredatorPrey, bodies: Bodies) -> np.ndarray:
     return canvas.finish()
 
 
-def draw_views(canvas: Canvas, centres: np.ndarray, radius: float) -> None:
+def draw_views(canvas: Canvas, centres: Values, radius: float) -> None:
     """Light up what any predator can see."""
     radius = min(radius, 3 * canvas.reach)  # this covers the picture, and more would only be slow
     centres = centres[np.abs(centres).max(axis=1) < canvas.reach + radius]
@@ -101,7 +112,7 @@ def draw_views(canvas: Canvas, centres: np.ndarray, radius: float) -> None:
         canvas.ring(centre, radius, 1.3 * canvas.pixel, tint(RED, 0.3))
 
 
-def draw_burst(canvas: Canvas, centre: np.ndarray, radius: float) -> None:
+def draw_burst(canvas: Canvas, centre: Values, radius: float) -> None:
     """The star that marks a catch."""
     spikes = direction(np.linspace(0, 2 * np.pi, 24, endpoint=False))
     spikes[::2] *= 0.68
@@ -109,7 +120,7 @@ def draw_burst(canvas: Canvas, centre: np.ndarray, radius: float) -> None:
 
 
 def draw_trails(
-    canvas: Canvas, centres: np.ndarray, velocities: np.ndarray, radius: float, colour: Colour
+    canvas: Canvas, centres: Values, velocities: Values, radius: float, colour: Colour
 ) -> None:
     for centre, velocity in zip(centres, velocities, strict=True):
         tip = centre - TRAIL_SECONDS * velocity
@@ -129,5 +140,5 @@ def framing(bodies: Bodies, margin: float) -> float:
     return (1 + eased) * (1 + margin)
 
 
-def distances(origins: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def distances(origins: Values, targets: Values) -> np.ndarray:
     return np.linalg.norm(origins[:, None] - targets, axis=-1)

@@ -1,0 +1,1 @@
+"""Robots in a walled arena, who see it through ray-cast cameras."""
