@@ -1,6 +1,65 @@
-"""How Coterie compiles."""
+"""How Coterie compiles: XLA's options, the persistent cache and the random generator."""
+
+import contextlib
+import functools
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
+import platformdirs
+from jaxtyping import PRNGKeyArray
 
-compiled = jax.jit
-random_key = jax.random.key
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,  # runs as fast as level 3, and compiles sooner
+    # Threads gain nothing at these sizes, and would make sums depend on the number of cores.
+    "xla_cpu_multi_thread_eigen": False,
+}
+CACHE_BYTES = 2**30
+CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '(\w+)'"
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, tuned for small networks and cached between runs."""
+    _enable_cache()
+    tuning = CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=tuning, **options)
+
+
+def random_key(*seeds: int) -> PRNGKeyArray:
+    """A key for each distinct tuple of seeds. Philox compiles in half the time of JAX's default."""
+    words = np.random.SeedSequence(seeds[0], spawn_key=seeds[1:]).generate_state(2)
+    return jax.random.wrap_key_data(words, impl="philox4x32")
+
+
+@contextlib.contextmanager
+def healing_cache() -> Iterator[None]:
+    """Hide JAX's warnings about the cache, and drop the damaged entries that it never replaces."""
+    show = warnings.showwarning
+
+    def handle(message: Any, *details: Any, **more: Any) -> None:
+        if not (trouble := re.match(CACHE_WARNING, str(message))):
+            show(message, *details, **more)
+        elif trouble[1] == "reading":
+            with contextlib.suppress(OSError):
+                for entry in Path(_enable_cache()).glob(f"{trouble[2]}-*"):
+                    entry.unlink()
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", CACHE_WARNING)
+        warnings.showwarning = handle
+        yield
+
+
+@functools.cache
+def _enable_cache() -> str:
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        folder = platformdirs.user_cache_path("coterie") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return jax.config.values["jax_compilation_cache_dir"]

@@ -33,14 +33,21 @@ def anchor(reference: str) -> str:
 
 
 def fingerprint(thing: Any) -> str:
-    """A digest of the file that defines `thing`, or of its own code if it has no file."""
+    """A digest of the file that holds a reference or an object, or else of the object's code."""
+    if isinstance(thing, str):
+        where = thing.rpartition(":")[0]
+        if where.endswith(".py"):
+            return _digest(Path(where).expanduser().read_bytes())
+        thing = load(thing)
     thing = inspect.unwrap(getattr(thing, "func", thing))  # see through functools.partial
     thing = thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing)
     path = getattr(sys.modules.get(thing.__module__), "__file__", None)
     if path and Path(path).is_file():
-        code = Path(path).read_bytes()
-    else:
-        code = getattr(getattr(thing, "__code__", None), "co_code", b"")
+        return _digest(Path(path).read_bytes())
+    return _digest(getattr(getattr(thing, "__code__", None), "co_code", b""))
+
+
+def _digest(code: bytes) -> str:
     return hashlib.sha256(code).hexdigest()[:16]
 
 
@@ -62,7 +69,7 @@ def _run_file(path: Path) -> ModuleType:
     path = path.resolve()
     source = path.read_bytes()
     # Named by content, so that an edited file is read again and none shadows a real module.
-    name = f"{path.stem}_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
+    name = f"{path.stem}_{_digest(bytes(path) + source)}"
     if name not in sys.modules:
         _search(path.parent)
         module = ModuleType(name)

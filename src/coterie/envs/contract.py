@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -60,7 +60,9 @@ class Simulator(ABC):
 class Environment(ABC):
     """A task with its options fixed."""
 
+    kind: ClassVar[Literal["world", "robot", "pettingzoo"]] = "pettingzoo"
     spec: EnvSpec
+    options: Any = None  # a built-in environment's, validated
     fps: float = 25
     eval_copies: int = 16  # how many episodes are worth playing side by side
 

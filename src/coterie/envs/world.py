@@ -18,6 +18,7 @@ from coterie.spec import Actions, View
 class World(Environment):
     """Pure functions of one copy's state, which may be any pytree of arrays."""
 
+    kind = "world"
     horizon: int  # steps in an episode, unless every agent terminates sooner
     eval_copies = 500
     redraws: ClassVar[bool] = False  # replay keeps states and observes them again when sampled
@@ -109,6 +110,7 @@ class WorldSimulator(Simulator):
 
     def reset(self, seed: int) -> View:
         self.copies, view = self._begin(random_key(seed))
+        self._latest = (self.copies.states, self.copies.states)
         return jax.tree.map(np.asarray, view)
 
     def step(self, actions: Actions) -> Step:

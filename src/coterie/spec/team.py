@@ -122,3 +122,8 @@ class EnvSpec:
             facts=zeros(len(self.agents), self.facts_size),
             goals=zeros(len(self.speakers), dtype=np.int32),
         )
+
+    def message(self, speaker: Speaker) -> tuple[int, int, Branch]:
+        """The group, the place in it and the action branch where a speaker's message lies."""
+        group, place = self.locate(speaker.agent)
+        return group, place, self.groups[group].branches[speaker.branch]

@@ -40,6 +40,8 @@ class Robot(Environment):
         options: values for `RobotOptions`, which users know as `env.` settings.
     """
 
+    kind = "robot"
+
     def __init__(
         self,
         mjcf: str | Path,

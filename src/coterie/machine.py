@@ -1,0 +1,21 @@
+"""What this process may use of the machine."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def free_memory() -> int:
+    """Bytes available, within a container's limit if there is one."""
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.is_file() else "max"
+    available = psutil.virtual_memory().available
+    return min(available, int(limit)) if limit.isdigit() else available

@@ -1,0 +1,101 @@
+"""Image encoders. Pictures arrive as floats of order one, shaped (agents, ..., H, W, C)."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from coterie.nets.layers import MLP, Linear, Owners
+
+FEATURES = 16
+
+
+class Patches(eqx.Module):
+    """Convolutions that do not overlap, which on a CPU are plain and fast matrix products."""
+
+    convolutions: tuple[Linear, ...]
+    head: MLP
+    sides: tuple[int, ...] = eqx.field(static=True)
+
+    def __init__(self, shape: tuple[int, ...], rng: np.random.Generator, owners: Owners) -> None:
+        height, width, channels = shape
+        first = int(np.clip(round(np.sqrt(height * width) / 16), 2, 8))
+        self.sides = (first, 2)
+        self.convolutions = (
+            Linear(first * first * channels, 16, rng, owners),
+            Linear(2 * 2 * 16, 32, rng, owners),
+        )
+        cells = -(-height // (2 * first)) * -(-width // (2 * first))
+        self.head = MLP((cells * 32, 64, FEATURES), rng, owners, normalise=True)
+
+    def __call__(self, x: Array, training: bool) -> Float[Array, "agents ... features"]:
+        for side, convolution in zip(self.sides, self.convolutions, strict=True):
+            x = jax.nn.relu(convolution(patches(x, side)))
+        return self.head(x.reshape(*x.shape[:-3], -1))
+
+    def calibrated(self, x: Array) -> "Patches":
+        return self
+
+
+class Convolutions(eqx.Module):
+    """The thesis's encoder: three convolutions of 32 channels, each with batch normalisation."""
+
+    convolutions: tuple[Linear, ...]
+    statistics: tuple[tuple[Array, Array], ...]  # running mean and variance, for acting
+    head: Linear
+
+    def __init__(self, shape: tuple[int, ...], rng: np.random.Generator, owners: Owners) -> None:
+        height, width, channels = shape
+        self.convolutions = tuple(Linear(9 * c, 32, rng, owners) for c in (channels, 32, 32))
+        size = (owners.weights or 1, 32)
+        self.statistics = tuple((jnp.zeros(size), jnp.ones(size)) for _ in self.convolutions)
+        self.head = Linear(-(-height // 8) * -(-width // 8) * 32, FEATURES, rng, owners)
+
+    def __call__(self, x: Array, training: bool) -> Float[Array, "agents ... features"]:
+        x, _ = self._convolve(x, training)
+        return self.head(x.reshape(*x.shape[:-3], -1))
+
+    def calibrated(self, x: Array) -> "Convolutions":
+        """With the running statistics moved towards this batch's."""
+        _, seen = self._convolve(x, training=True)
+        moved = jax.tree.map(lambda old, new: 0.9 * old + 0.1 * new, self.statistics, seen)
+        return eqx.tree_at(lambda net: net.statistics, self, moved)
+
+    def _convolve(self, x: Array, training: bool) -> tuple[Array, tuple[tuple[Array, Array], ...]]:
+        seen = []
+        for convolution, running in zip(self.convolutions, self.statistics, strict=True):
+            y = convolution(neighbourhoods(x))
+            rows = y.reshape(len(running[0]), -1, y.shape[-1])
+            seen.append((rows.mean(1), rows.var(1)))
+            mean, variance = seen[-1] if training else jax.lax.stop_gradient(running)
+            rows = (rows - mean[:, None]) * jax.lax.rsqrt(variance[:, None] + 1e-5)
+            x = jax.nn.relu(rows.reshape(y.shape))
+        return x, tuple(seen)
+
+
+IMAGE_ENCODERS: dict[str, type[Patches | Convolutions]] = {
+    "patches": Patches,
+    "convolutions": Convolutions,
+}
+
+
+def patches(image: Array, side: int) -> Array:
+    """Each `side` by `side` block as one pixel with more channels."""
+    *batch, height, width, channels = image.shape
+    image = _pad(image, (0, -height % side), (0, -width % side))
+    rows, columns = image.shape[-3] // side, image.shape[-2] // side
+    blocks = image.reshape(*batch, rows, side, columns, side * channels)
+    return jnp.swapaxes(blocks, -3, -2).reshape(*batch, rows, columns, -1)
+
+
+def neighbourhoods(image: Array) -> Array:
+    """The 3 by 3 surroundings of every second pixel, as channels."""
+    height, width = image.shape[-3:-1]
+    image = _pad(image, (1, 1), (1, 1))
+    shifts = [image[..., y : y + height : 2, x : x + width : 2, :] for y, x in np.ndindex(3, 3)]
+    return jnp.concatenate(shifts, axis=-1)
+
+
+def _pad(image: Array, rows: tuple[int, int], columns: tuple[int, int]) -> Array:
+    return jnp.pad(image, [(0, 0)] * (image.ndim - 3) + [rows, columns, (0, 0)])

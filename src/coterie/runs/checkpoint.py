@@ -1,0 +1,136 @@
+"""Checkpoints: the two latest states, and the pieces of replay that they need.
+
+Replay is in time order, so each checkpoint writes only the rows that are new. A state file is
+written last and names its pieces; until it is in place, the checkpoint before stands.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from coterie.compilation import compiled
+from coterie.console import notice
+from coterie.errors import InputError
+from coterie.learners.replay import Replay, Storage
+from coterie.runs.files import Arrays, DamagedFile, load_arrays, save_arrays
+
+PIECE_BYTES = 32 * 2**20  # bounds the memory that saving and loading need
+
+Piece = tuple[int, int]  # the rounds from the first up to the second
+
+
+class Checkpoint(NamedTuple):
+    rounds: int
+    arrays: Arrays
+    notes: dict[str, Any]
+    storage: Storage
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, replay: Replay) -> None:
+        self.folder, self.replay = folder, replay
+        self.piece_rows = int(
+            np.clip(PIECE_BYTES // (replay.transition_bytes * replay.copies), 1, replay.rows)
+        )
+        self.latest: tuple[int, list[Piece]] | None = None  # its rounds, and its pieces
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        rounds, rows = checkpoint.rounds, self.replay.rows
+        written, earlier = self.latest or (0, [])
+        self.folder.mkdir(exist_ok=True)
+        pieces = [piece for piece in earlier if piece[1] > rounds - rows]
+        try:
+            for first, end in self._split(max(written, rounds - rows), rounds):
+                ring = slice(first % rows, first % rows + end - first)
+                new = {name: _rows(shelf, ring) for name, shelf in checkpoint.storage.items()}
+                save_arrays(self._piece_file((first, end)), new, {})
+                pieces.append((first, end))
+            notes = {**checkpoint.notes, "rounds": rounds, "pieces": pieces}
+            save_arrays(self._state_file(rounds), checkpoint.arrays, notes)
+        except OSError:
+            self._keep_only(self._files(written, earlier))  # give a full disk its room back
+            raise
+        if self.latest is None or rounds != written:
+            self._keep_only(self._files(written, earlier) | self._files(rounds, pieces))
+        self.latest = (rounds, pieces)
+
+    def load(self) -> Checkpoint | None:
+        """The latest checkpoint that is whole, or None if none was ever written."""
+        problems: list[str] = []
+        for path in state_files(self.folder):
+            try:
+                arrays, notes = load_arrays(path)
+                pieces = [(first, end) for first, end in notes["pieces"]]
+                storage = self._read(pieces)
+            except DamagedFile as problem:
+                problems.append(str(problem))
+                continue
+            if problems:
+                step = notes["rounds"] * self.replay.copies
+                notice(f"{problems[0]}\nFalling back to the checkpoint at step {step:,}.")
+            self.latest = (notes["rounds"], pieces)
+            return Checkpoint(notes["rounds"], arrays, notes, storage)
+        if problems:
+            raise InputError(
+                f"{problems[0]}\nNo earlier checkpoint is whole. To go on from the saved networks, "
+                "train with --config on this run's config.toml and --init on its folder."
+            )
+        return None
+
+    def _read(self, pieces: list[Piece]) -> Storage:
+        def put(storage: Storage, rows: Any, new: Storage) -> Storage:
+            return jax.tree.map(lambda old, x: old.at[rows].set(x, mode="drop"), storage, new)
+
+        storage, fill = self.replay.empty(), compiled(put, donate_argnums=0)
+        for first, end in pieces:
+            new, _ = load_arrays(self._piece_file((first, end)))
+            if {k: v.shape[1:] for k, v in new.items()} != {
+                k: v.shape[1:] for k, v in storage.items()
+            } or end - first > self.piece_rows:
+                raise InputError(
+                    f"The replay in '{self.folder}' does not fit the run's settings. "
+                    "Undo any change to config.toml or to the environment."
+                )
+            # Padded to one size, so that it is compiled once; the padding's rows are dropped.
+            spare = self.piece_rows - (end - first)
+            rows = np.r_[np.arange(first, end) % self.replay.rows, np.full(spare, self.replay.rows)]
+            padded = {k: np.pad(v, [(0, spare), (0, 0), (0, 0)]) for k, v in new.items()}
+            storage = jax.block_until_ready(fill(storage, rows, padded))
+        return storage
+
+    def _split(self, first: int, end: int) -> Iterator[Piece]:
+        """Pieces that are small enough, and that do not wrap around the ring."""
+        while first < end:
+            length = min(self.piece_rows, end - first, self.replay.rows - first % self.replay.rows)
+            yield first, first + length
+            first += length
+
+    def _keep_only(self, files: set[Path]) -> None:
+        # States go first, so that none is ever left without its pieces.
+        for path in sorted(set(self.folder.glob("*.safetensors*")) - files, reverse=True):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def _files(self, rounds: int, pieces: list[Piece]) -> set[Path]:
+        return {self._state_file(rounds), *map(self._piece_file, pieces)}
+
+    def _state_file(self, rounds: int) -> Path:
+        return self.folder / f"state-{rounds:010}.safetensors"
+
+    def _piece_file(self, piece: Piece) -> Path:
+        return self.folder / f"replay-{piece[0]:010}-{piece[1]:010}.safetensors"
+
+
+def state_files(folder: Path) -> list[Path]:
+    """The latest first."""
+    return sorted(folder.glob("state-*.safetensors"), reverse=True)
+
+
+def _rows(shelf: jax.Array, rows: slice) -> np.ndarray:
+    """On a CPU this is a view, and copies nothing."""
+    on_cpu = jax.default_backend() == "cpu"
+    return np.asarray(shelf)[rows] if on_cpu else np.asarray(shelf[rows])

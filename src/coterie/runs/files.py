@@ -1,0 +1,72 @@
+"""Files that are either whole or absent, and arrays saved with a version and a checksum."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from coterie.errors import InputError
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, np.ndarray]
+
+
+class DamagedFile(InputError):
+    """A file is missing, cut short or altered."""
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]) -> None:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(notes)
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "coterie": text,
+        "checksum": _checksum(arrays, text),
+    }
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            version = metadata.get("format_version", "")
+            if version.isdigit() and int(version) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this Coterie reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Coterie to open it."
+                )
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise DamagedFile(f"{path} is damaged or missing: {error}") from None
+    if "coterie" not in metadata:
+        raise DamagedFile(f"{path} was not saved by Coterie.")
+    if metadata.get("checksum") != _checksum(arrays, metadata["coterie"]):
+        raise DamagedFile(f"{path} is damaged: its contents do not match its checksum.")
+    return arrays, json.loads(metadata["coterie"])
+
+
+def _checksum(arrays: Mapping[str, np.ndarray], text: str) -> str:
+    total = zlib.crc32(text.encode())
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, total)
+    return f"{total:08x}"

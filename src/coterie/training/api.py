@@ -1,0 +1,118 @@
+"""`train` and `resume`."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from coterie import plugins
+from coterie.console import notice
+from coterie.envs import catalogue
+from coterie.errors import InputError
+from coterie.runs.checkpoint import state_files
+from coterie.runs.files import DamagedFile
+from coterie.runs.folder import CHECKPOINT, POLICY, Location, Run, slug
+from coterie.runs.policy import SavedTeam
+from coterie.training.config import Config
+from coterie.training.recipes import flatten
+from coterie.training.resolve import read_config, resolve
+from coterie.training.trainer import Callback, Trainer
+
+
+def train(
+    env: catalogue.Source | None = None,
+    *,
+    algo: str | None = None,
+    recipe: str | None = None,
+    curriculum: Location | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    out: Location | None = None,
+    config: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    init: Location | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+) -> Run:
+    """Train a team, and return its run.
+
+    `env` is a built-in name, `file.py:function`, or a function that makes an environment.
+    `settings` holds dotted keys, such as `{"learner.gamma": 0.9}`. `callback` sees the record of
+    each evaluation, and stops the run by returning True.
+    """
+    if out is not None:
+        Run.refuse_taken(out)
+    paths = {"curriculum": curriculum, "init": init}
+    named = {"algo": algo, "recipe": recipe, "seed": seed, "steps": steps}
+    named |= {key: path and os.fspath(path) for key, path in paths.items()}
+    flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
+    resolved, environment = resolve(env, read_config(config) if config else {}, flags)
+    head = resolved.headline
+    source = head.environment if env is None else env
+    trainer = Trainer(resolved, environment, source)
+    trainer.warm_start()
+
+    run = Run.claim(out, f"{slug(head.environment)}-{slug(head.algo)}")
+    with run.locked():
+        Run.refuse_taken(run)  # again, now that nobody else can be starting here
+        run.write_config(trainer.settings())
+        run.set_status("running", code=fingerprints(resolved, source))
+        trainer.train(run, callback, progress)
+    return run
+
+
+def resume(
+    run: Location,
+    *,
+    steps: int | None = None,
+    env: catalogue.Source | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+) -> Run:
+    """Continue a run from its checkpoint, to its own number of steps or to `steps` in all."""
+    run = Run.open(run)
+    settings = flatten(run.config)
+    if run.status["state"] == "finished" and steps in (None, settings.get("steps")):
+        if progress:
+            notice(f"'{run}' has finished. To train it further, give more --steps.")
+        return run
+    with run.locked():
+        resolved, environment = resolve(env, settings, {} if steps is None else {"steps": steps})
+        reached = max((record["step"] for record in run.metrics), default=0)
+        if resolved.headline.steps + resolved.run.envs <= reached:
+            raise InputError(
+                f"steps = {steps:,}, but '{run}' has done {reached:,}. It counts from the run's "
+                "start, so give a larger number."
+            )
+        if (run.path / POLICY).exists():
+            with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
+                SavedTeam.load(run).require_fit(environment.spec)
+        source = resolved.headline.environment if env is None else env
+        code = fingerprints(resolved, source)
+        tell_changes(run, code)
+        trainer = Trainer(resolved, environment, source)
+        if not state_files(run.path / CHECKPOINT):
+            trainer.warm_start()
+        if steps is not None:
+            run.set_status("running")  # first, or a crash would leave it finished at the new length
+            run.write_config(run.config | {"steps": steps})
+        trainer.train(run, callback, progress)
+    return run
+
+
+def fingerprints(config: Config, source: catalogue.Source) -> dict[str, str]:
+    """Digests of whatever parts of a run are the user's own code."""
+    references = {"algorithm": config.headline.algo, "mixer": getattr(config.learner, "mixer", "")}
+    found = {
+        part: plugins.fingerprint(name)
+        for part, name in references.items()
+        if plugins.is_reference(name)
+    }
+    own = not isinstance(source, str) or plugins.is_reference(source)
+    return found | ({"environment": plugins.fingerprint(source)} if own else {})
+
+
+def tell_changes(run: Run, code: Mapping[str, str]) -> None:
+    for part, digest in run.status.get("code", {}).items():
+        if code.get(part, digest) != digest:
+            notice(f"The code of the {part} has changed since '{run}' was started.")

@@ -1,0 +1,145 @@
+"""The two ways to put an environment inside the loop: compiled into it, or called between rounds."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from coterie.compilation import compiled, random_key
+from coterie.envs.contract import Environment
+from coterie.envs.world import World, advance, start
+from coterie.errors import RunError
+from coterie.runs.files import Arrays
+from coterie.training.loop import Loop, State
+from coterie.training.syllabus import Syllabus
+
+MISHAPS = ("cut", "diverged")  # episodes that did not end as the environment meant
+
+
+class Collector(ABC):
+    def __init__(self, loop: Loop) -> None:
+        self.loop, self.mishaps = loop, Counter[str]()
+
+    @abstractmethod
+    def begin(self, state: State, snapshot: Arrays | None = None) -> State:
+        """Start the copies, or take them up from a snapshot."""
+
+    @abstractmethod
+    def run(self, state: State, until: int) -> State:
+        """Play rounds until `state.rounds` is `until`. The given state is used up."""
+
+    def snapshot(self) -> Arrays | None:
+        """Whatever a checkpoint needs of the copies that is not in the state."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+class WorldCollector(Collector):
+    """Acting, stepping, replay and updates in one compiled loop, with no return to Python."""
+
+    def __init__(self, loop: Loop, world: World, syllabus: Syllabus | None) -> None:
+        super().__init__(loop)
+        self.world, self.syllabus = world, syllabus
+        self._run = compiled(self.rounds, donate_argnums=0)
+
+    def begin(self, state: State, snapshot: Arrays | None = None) -> State:
+        standing = self.syllabus.start() if self.syllabus else None
+
+        def first(key: Array) -> Any:
+            return start(self._world_at(standing), self.loop.copies, key)
+
+        copies = compiled(first)(random_key(self.loop.config.headline.seed, 1))
+        return state._replace(worlds={"copies": copies, "standing": standing})
+
+    def run(self, state: State, until: int) -> State:
+        state, faults = self._run(state, np.int32(until))
+        if np.any(faults):
+            field, agent = np.argwhere(faults)[0]
+            raise RunError(
+                f"The {('observation', 'reward', 'state')[field]} of agent "
+                f"{self.loop.spec.agents[agent]} was NaN or infinite at step "
+                f"{int(state.rounds) * self.loop.copies:,}."
+            )
+        return state
+
+    def rounds(self, state: State, until: Array) -> tuple[State, Array]:
+        """Also gives which field of which agent was not finite, if that ended the loop early."""
+        healthy = jnp.zeros((3, len(self.loop.spec.agents)), bool)
+        return jax.lax.while_loop(
+            lambda carry: (carry[0].rounds < until) & ~carry[1].any(),
+            lambda carry: self._round(carry[0]),
+            (state, healthy),
+        )
+
+    def _round(self, state: State) -> tuple[State, Array]:
+        loop, before, standing = self.loop, state.worlds["copies"], state.worlds["standing"]
+        world = self._world_at(standing)
+        view = jax.vmap(world.observe)(before.states)
+        acted = loop.act(state.learner.team, view, state.memory, state.rounds, state.key)
+        copies, step, reached = advance(world, before, acted[0], loop.config.run.max_episode_steps)
+        state = loop.learn(
+            state, view, acted, step, (before.states, reached) if world.redraws else None
+        )
+        standing = self.syllabus.after(standing, step) if self.syllabus else None
+        return state._replace(worlds={"copies": copies, "standing": standing}), _faults(view, step)
+
+    def _world_at(self, standing: Any) -> World:
+        return self.syllabus.world_at(standing) if self.syllabus else self.world
+
+
+class HostCollector(Collector):
+    """For MuJoCo and PettingZoo: all copies step at once, between two compiled calls."""
+
+    def __init__(self, loop: Loop, environment: Environment) -> None:
+        super().__init__(loop)
+        self.simulator = environment.simulator(loop.copies, loop.config.run.max_episode_steps)
+        self._act, self._learn = compiled(loop.act), compiled(loop.learn, donate_argnums=0)
+
+    def begin(self, state: State, snapshot: Arrays | None = None) -> State:
+        if snapshot:
+            self.view = self.simulator.restore(snapshot)
+            return state
+        seeds = np.random.SeedSequence([self.loop.config.headline.seed, int(state.rounds)])
+        self.view = self.simulator.reset(int(seeds.generate_state(1)[0]))
+        # Any episodes that were under way are gone, so nothing may reach across to the new ones.
+        memory, under_way = jax.tree.map(np.zeros_like, (state.memory, state.tally.under_way))
+        storage = state.storage
+        if state.rounds:
+            storage = self.loop.replay.end_episodes(storage, int(state.rounds) - 1)
+        tally = state.tally._replace(under_way=under_way)
+        return state._replace(storage=storage, memory=memory, tally=tally)
+
+    def run(self, state: State, until: int) -> State:
+        for _ in range(until - int(state.rounds)):
+            acted = self._act(state.learner.team, self.view, state.memory, state.rounds, state.key)
+            step = self.simulator.step(tuple(np.asarray(group) for group in acted[0]))
+            needed = step._replace(view=None, totals={}, finals={})
+            state, self.view = self._learn(state, self.view, acted, needed), step.view
+            for name in MISHAPS:
+                if name in step.totals:
+                    self.mishaps[name] += int(step.totals[name].sum())
+        return state
+
+    def snapshot(self) -> Arrays | None:
+        return self.simulator.snapshot()
+
+    def close(self) -> None:
+        self.simulator.close()
+
+
+def _faults(view: Any, step: Any) -> Array:
+    """Whether each agent's observation, reward and state has held a NaN or an infinity."""
+    views = (view, step.next_view)
+    observed = [
+        jnp.concatenate([~jnp.isfinite(o.vector).all((0, 2)) for o in v.observations])
+        for v in views
+    ]
+    rewarded = ~jnp.isfinite(step.reward).all(0)
+    state = False if view.state is None else ~jnp.isfinite(step.next_view.state).all()
+    return jnp.stack([observed[0] | observed[1], rewarded, jnp.full_like(rewarded, state)])

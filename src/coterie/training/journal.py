@@ -1,0 +1,63 @@
+"""What each evaluation leaves behind: a line of metrics, and the latest and best policies."""
+
+import contextlib
+import importlib.util
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from coterie.errors import InputError
+from coterie.runs.folder import BEST, POLICY, Run
+from coterie.runs.policy import SavedTeam
+from coterie.spec import EnvSpec
+from coterie.training.lexicon import describe, overall
+
+
+class Journal:
+    def __init__(self, run: Run, step: int, tensorboard: bool) -> None:
+        self.run, self.best, self.board = run, -math.inf, None
+        run.rewind(step)
+        with contextlib.suppress(InputError):
+            self.best = SavedTeam.load(run, best=True).score or 0.0
+        if tensorboard:
+            from tensorboard.summary import Writer
+
+            self.board = Writer(str(run.path / "tensorboard"))
+
+    def add(self, record: Mapping[str, Any], saved: SavedTeam) -> None:
+        saved.save(self.run.path / POLICY)
+        if record["return_mean"] > self.best:
+            self.best = record["return_mean"]
+            saved.save(self.run.path / BEST)
+        self.run.log(record)
+        if self.board:
+            for name, value in record.items():
+                if isinstance(value, int | float) and name != "step":
+                    self.board.add_scalar(name, float(value), record["step"])
+            self.board.flush()
+
+    def close(self) -> None:
+        if self.board:
+            self.board.close()
+
+
+def require_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise InputError("run.tensorboard needs TensorBoard: install the extra `tensorboard`.")
+
+
+def language_record(
+    spec: EnvSpec, greedy: list[np.ndarray], sampled: list[np.ndarray]
+) -> dict[str, Any]:
+    """The figures for the symbols of greedy play, and for those sampled in training."""
+    if not spec.speakers:
+        return {}
+    played, trained = [describe(t.sum(0)) for t in greedy], [describe(t) for t in sampled]
+    speakers = zip(spec.speakers, played, trained, strict=True)
+    return {
+        **overall(played),
+        **overall(trained, "sampled_"),
+        "language": {s.agent: {**figures, "sampled": other} for s, figures, other in speakers},
+    }

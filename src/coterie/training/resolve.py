@@ -1,0 +1,188 @@
+"""From what a user asks for to a full config: defaults, then recipe, then file, then flags."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from coterie import plugins
+from coterie.envs import catalogue
+from coterie.envs.contract import Environment
+from coterie.errors import InputError, unknown
+from coterie.learners.settings import KINDS, LearnerSettings
+from coterie.runs.folder import Location, read_toml
+from coterie.spec import EnvSpec
+from coterie.training import curricula, recipes
+from coterie.training.config import Config, Headline, RunSettings
+from coterie.training.presets import PRESETS, Preset
+from coterie.training.recipes import Layer, flatten
+
+SECTIONS = ("env", "learner", "run")
+CROWD = 10  # agents; a user's environment with more gets the defaults for a crowd
+
+
+def read_config(location: Location) -> Layer:
+    """A config file's settings. Files that it names are looked for beside it first."""
+    settings = flatten(read_toml(location))
+    if isinstance(settings.get("env"), str):
+        raise InputError(f"In '{location}', write environment = ...; [env] holds its options.")
+    for key in ("environment", "algo", "learner.mixer", "curriculum"):
+        if isinstance(name := settings.get(key), str):
+            beside = Path(location).parent / name
+            if Path(str(beside).rpartition(".py:")[0] + ".py").is_file() or beside.is_file():
+                settings[key] = str(beside)
+    return settings
+
+
+def resolve(
+    source: catalogue.Source | None, file: Layer, flags: Layer
+) -> tuple[Config, Environment]:
+    """Decide and check every setting. `source`, if given, overrides the `environment` key."""
+    asked = _merge([file, flags])
+    _check_keys(asked)
+    source = asked.get("environment") if source is None else source
+    if source is None:
+        raise InputError(
+            "Name an environment, as in `coterie train reference`. See `coterie list`."
+        )
+    name, recipe = catalogue.name_of(source), asked.get("recipe", "tuned")
+    if recipe not in recipes.RECIPES:
+        raise unknown("recipe", str(recipe), recipes.RECIPES)
+
+    built_in = name in catalogue.DESCRIPTIONS
+    env_options = _section(
+        _merge([*(recipes.layers(name, recipe) if built_in else []), asked]), "env"
+    )
+    _check_savable(env_options)
+    hints = RunSettings.parse(_section(asked, "run"), "run.")
+    environment = catalogue.make(source, env_options, infos=hints.infos, workers=hints.workers)
+    entry = _entry(name, environment)
+
+    algo = str(asked.get("algo") or recipes.default_algorithm(entry))
+    preset = Preset.named(algo)
+    if preset.learner not in KINDS:
+        raise unknown("learner", preset.learner, KINDS)
+    kind = KINDS[preset.learner]
+    _check_learner_keys(_section(asked, "learner"), kind, algo)
+    defines = {f"learner.{key}": value for key, value in preset.defines.items()}
+    defaults = [_relevant(layer, kind) for layer in recipes.layers(entry, recipe, preset)]
+    # An algorithm named by a flag outranks whatever the file says of the same keys.
+    middle = (
+        [file, defines] if flags.get("algo", algo) != file.get("algo", algo) else [defines, file]
+    )
+    chosen = _merge([*defaults, *middle, flags])
+    if chosen.get("learner.memory") == "gru" and "learner.n_step" not in asked:
+        chosen.pop("learner.n_step", None)
+
+    top = {key: value for key, value in chosen.items() if "." not in key}
+    top.update(environment=name, algo=plugins.anchor(algo))
+    if "curriculum" in flags or ("curriculum" in top and "stages" not in top):
+        top["stages"] = curricula.stages(str(top["curriculum"]), environment)
+    if "init" in top:
+        top["init"] = str(Path(str(top["init"])).expanduser().resolve())
+    config = Config(
+        Headline.parse(top),
+        environment.options.model_dump(mode="json", exclude_none=True) if built_in else env_options,
+        kind.parse(_section(chosen, "learner"), "learner."),
+        RunSettings.parse(_section(chosen, "run"), "run."),
+        environment.spec,
+        environment.kind == "pettingzoo",
+    )
+    if reason := objection(preset, config.learner, environment.spec):
+        raise InputError(f"{algo} {reason}. Try {_alternative(algo, entry, environment.spec)}.")
+    for key, need in config.unused().items():
+        if key in asked:
+            raise InputError(f"{key} does not apply to {algo} here: it needs {need}. Leave it out.")
+    return config, environment
+
+
+def objection(preset: Preset, settings: LearnerSettings, spec: EnvSpec) -> str | None:
+    if preset.alike and len(spec.groups) > 1:
+        first, second = (group.agents[0] for group in spec.groups[:2])
+        return f"needs identical spaces, but those of agents {first} and {second} differ"
+    return settings.objection(spec)
+
+
+def fitting(spec: EnvSpec) -> list[str]:
+    """The built-in algorithms that can serve an environment."""
+    return [
+        name
+        for name, preset in PRESETS.items()
+        if not objection(preset, KINDS[preset.learner].parse(preset.defines), spec)
+    ]
+
+
+def _entry(name: str, environment: Environment) -> str:
+    """Which entry of the recipes serves this environment."""
+    if name in catalogue.DESCRIPTIONS:
+        return recipes.entry_for(name, environment.options)
+    if environment.kind == "robot":
+        return "robot"
+    return "crowd" if len(environment.spec.agents) > CROWD else "custom"
+
+
+def _alternative(algo: str, entry: str, spec: EnvSpec) -> str:
+    """The default, and a method of the same learner if one fits."""
+    same = [n for n in fitting(spec) if PRESETS[n].learner == Preset.named(algo).learner]
+    names = dict.fromkeys([*same[:1], recipes.default_algorithm(entry)])
+    return " or ".join(name for name in names if name != algo) or "other settings"
+
+
+def _merge(layers: Iterable[Layer]) -> Layer:
+    merged: Layer = {}
+    for layer in layers:
+        if "learner.hidden" in layer:  # it is for all networks, unless told otherwise alongside
+            merged.pop("learner.critic_hidden", None)
+        merged.update(layer)
+    return merged
+
+
+def _section(settings: Layer, section: str) -> dict[str, Any]:
+    prefix = f"{section}."
+    return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
+
+
+def _relevant(layer: Layer, kind: type[LearnerSettings]) -> Layer:
+    """Without the keys of other learners, which a recipe may hold."""
+    foreign = {key for other in KINDS.values() for key in other.model_fields} - {*kind.model_fields}
+    return {k: v for k, v in layer.items() if k.removeprefix("learner.") not in foreign}
+
+
+def _check_keys(asked: Layer) -> None:
+    known = [
+        *Headline.model_fields,
+        *(f"run.{key}" for key in RunSettings.model_fields),
+        *(f"learner.{key}" for kind in KINDS.values() for key in kind.model_fields),
+    ]
+    for key in asked:
+        if key in known or key.startswith("env."):
+            continue
+        section, _, last = key.rpartition(".")
+        if homes := [full for full in known if full.rpartition(".")[2] == last]:
+            raise InputError(f"Unknown setting '{key}'. Did you mean '{homes[0]}'?")
+        if section in SECTIONS or difflib.get_close_matches(key.lower(), known, cutoff=0.75):
+            raise unknown("setting", key, dict.fromkeys(known))
+        raise InputError(
+            f"Unknown setting '{key}'. Keys start with learner., run. or env., as in env.{last}."
+        )
+
+
+def _check_learner_keys(asked: Mapping[str, Any], kind: type[LearnerSettings], algo: str) -> None:
+    for key in asked.keys() - kind.model_fields.keys():
+        owner = next(name for name, other in KINDS.items() if key in other.model_fields)
+        raise InputError(
+            f"learner.{key} does not apply to {algo}: it is for the {owner} learner. Leave it out."
+        )
+
+
+def _check_savable(options: Mapping[str, Any]) -> None:
+    for key, value in options.items():
+        try:
+            tomli_w.dumps({key: value})
+        except TypeError:
+            raise InputError(
+                f"env.{key} = {value!r} cannot be saved in a config. Give a number, text, list or "
+                "table, or bind the value inside the function that makes the environment."
+            ) from None
