@@ -1,5 +1,8 @@
 """Messages for the user. They go to stderr, so that stdout holds results alone."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from rich.console import Console
 
 # Names and paths are the user's text: never markup, and never broken across lines.
@@ -18,3 +21,15 @@ def duration(seconds: float) -> str:
 
 def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
+
+
+def headline_scores(record: Mapping[str, Any]) -> str:
+    success = f"  success {record['success']:.2f}" if "success" in record else ""
+    value = record["return_mean"]
+    return f"return {value:,.0f}{success}" if abs(value) >= 1000 else f"return {value:.4g}{success}"
+
+
+def symbol_name(symbol: int) -> str:
+    """A to Z, then AA, AB and so on."""
+    rounds, letter = divmod(symbol, 26)
+    return (symbol_name(rounds - 1) if rounds else "") + chr(ord("A") + letter)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from coterie.console import symbol_name
 from coterie.envs.particle.physics import Bodies
 from coterie.envs.particle.predator_prey import PredatorPrey, PredatorPreyOptions
 from coterie.envs.particle.spread import Spread, SpreadOptions
@@ -13,7 +14,7 @@ from coterie.envs.particle.talking import (
     SpeakerListenerOptions,
     State,
 )
-from coterie.envs.talk import COLOURS, symbol_name
+from coterie.envs.talk import COLOURS
 
 RED, GREEN, BLUE = (COLOURS[name] for name in ("red", "green", "blue"))
 INK, GOLD = (38, 44, 60), (255, 208, 84)

@@ -86,6 +86,16 @@ def name_of(source: Source) -> str:
     return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
 
 
+def applicable(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of another environment's options that this one takes too."""
+    if isinstance(source, str) and not plugins.is_reference(source):
+        taken = type(_built_in(source, {}).options).model_fields
+        return {key: value for key, value in options.items() if key in taken}
+    factory = plugins.load(source) if isinstance(source, str) else source
+    named, open_ended = _keywords(factory) if callable(factory) else ({}, False)
+    return {key: value for key, value in options.items() if open_ended or key in named}
+
+
 def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
     if name not in DESCRIPTIONS:
         raise unknown("environment", name, DESCRIPTIONS)
@@ -96,11 +106,17 @@ def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
     return getattr(module, world)(getattr(module, f"{world}Options").parse(options, "env."))
 
 
-def _check_keywords(factory: Callable[..., Any], options: Mapping[str, Any]) -> None:
+def _keywords(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """A factory's named parameters, and whether it takes any others."""
     parameters = inspect.signature(factory).parameters.values()
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    return named, any(p.kind == p.VAR_KEYWORD for p in parameters)
+
+
+def _check_keywords(factory: Callable[..., Any], options: Mapping[str, Any]) -> None:
+    named, open_ended = _keywords(factory)
     for key in options:
-        if key not in named and not any(p.kind == p.VAR_KEYWORD for p in parameters):
+        if key not in named and not open_ended:
             raise unknown("setting", f"env.{key}", (f"env.{name}" for name in named))
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in options:

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from coterie.envs.world import World
 from coterie.options import Options
+from coterie.spec import Speaker
 
 ARRIVED = 0.15  # an agent that ends closer than this to its goal has succeeded
 COLOURS = {
@@ -66,6 +67,9 @@ class TalkingWorld(World):
         self.goal_choices = options.goal_choices or options.landmarks
         self.active_speakers = min(options.active_speakers or speakers, speakers)
         self.scripted_speakers = options.scripted_speakers
+
+    def speaker(self, agent: str, branch: int) -> Speaker:
+        return Speaker(agent, branch, self.goal_names, self.options.message_delay)
 
     def draw_goals(self, key: PRNGKeyArray) -> Int[Array, " speakers"]:
         """The landmark that each speaker has to name."""
@@ -124,9 +128,3 @@ class TalkingWorld(World):
 def ring_credit(agents: int) -> tuple[tuple[int, int], ...]:
     """An agent's move earns its own part of the reward, and its message the next agent's."""
     return tuple((agent, (agent + 1) % agents) for agent in range(agents))
-
-
-def symbol_name(symbol: int) -> str:
-    """A to Z, then AA, AB and so on."""
-    rounds, letter = divmod(symbol, 26)
-    return (symbol_name(rounds - 1) if rounds else "") + chr(ord("A") + letter)

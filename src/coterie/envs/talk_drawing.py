@@ -4,8 +4,9 @@ import colorsys
 
 import numpy as np
 
+from coterie.console import symbol_name
 from coterie.envs.canvas import INK, WHITE, Canvas, Colour, Point, Values, direction, tint
-from coterie.envs.talk import ARRIVED, COLOURS, symbol_name
+from coterie.envs.talk import ARRIVED, COLOURS
 
 AGENT_RADIUS = 0.1
 BUBBLE_RADIUS = 18  # pixels

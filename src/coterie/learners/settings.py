@@ -87,6 +87,10 @@ class LearnerSettings(Options):
         """Whether the agents' rewards are averaged into one."""
         return False
 
+    @property
+    def reads_facts(self) -> bool:
+        return False
+
     def unused(self, spec: EnvSpec) -> dict[str, str]:
         """The settings that would have no effect, each with what it needs."""
         return {
@@ -182,6 +186,10 @@ class ActorCriticSettings(OffPolicySettings):
     @property
     def team_reward(self) -> bool:
         return self.critic in ("team", "factored")
+
+    @property
+    def reads_facts(self) -> bool:
+        return self.critic == "part" or self.fact_weight > 0
 
     def unused(self, spec: EnvSpec) -> dict[str, str]:
         soft, moves = self.exploration == "entropy", _first(spec, discrete=False)

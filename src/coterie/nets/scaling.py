@@ -70,12 +70,10 @@ class InputScale(NamedTuple):
 
     def __call__(self, observation: Observation) -> Observation:
         vector, images, mask = observation
-        backgrounds = self.backgrounds or (128.0,) * len(images)
+        backgrounds = self.backgrounds or [np.full(x.shape[-3:], 128, np.float32) for x in images]
         return Observation(
             vector if self.vector is None else self.vector.standardise(vector),
-            tuple(
-                (x - mean) * (1 / PIXEL_RANGE) for x, mean in zip(images, backgrounds, strict=True)
-            ),
+            tuple(map(foreground, images, backgrounds)),
             mask,
         )
 
@@ -116,6 +114,11 @@ class ValueScale(NamedTuple):
         """The reward for which Bellman's equation holds in the critic's own units."""
         level, unit = (per_agent(x, reward[..., None])[..., 0] for x in (self.level, self.unit))
         return (reward - level * (1 - discount)) / unit
+
+
+def foreground(images: Array, background: Array) -> Array:
+    rows = images.reshape(*images.shape[:-2], -1)  # three channels are too few to vectorise over
+    return ((rows - background.reshape(rows.shape[-2:])) * (1 / PIXEL_RANGE)).reshape(images.shape)
 
 
 def per_agent(values: Float[Array, "agents size"], like: Array) -> Array:

@@ -14,6 +14,7 @@ from typing import Any
 import filelock
 import tomli_w
 
+from coterie.console import notice
 from coterie.errors import InputError
 from coterie.runs.files import write_atomically
 
@@ -105,6 +106,12 @@ class Run:
         if not path.is_file():
             raise InputError(f"'{self.path}' has no {path.name} yet. Let it train further.")
         return path
+
+    def tell_changes(self, code: Mapping[str, str]) -> None:
+        """Say so if the digest of any of the user's own code is not what it was at the start."""
+        for part, digest in self.status.get("code", {}).items():
+            if code.get(part, digest) != digest:
+                notice(f"The code of the {part} has changed since '{self}' was started.")
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         write_atomically(self.path / CONFIG, tomli_w.dumps(config).encode())

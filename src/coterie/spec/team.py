@@ -75,6 +75,7 @@ class Speaker(NamedTuple):
     agent: str
     branch: int  # which of its action branches is the message
     goals: tuple[str, ...]
+    delay: int = 0  # steps that the message takes beyond the usual one
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,7 @@ def resume(
             with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
                 SavedTeam.load(run).require_fit(environment.spec)
         source = resolved.headline.environment if env is None else env
-        code = fingerprints(resolved, source)
-        tell_changes(run, code)
+        run.tell_changes(fingerprints(resolved, source))
         trainer = Trainer(resolved, environment, source)
         if not state_files(run.path / CHECKPOINT):
             trainer.warm_start()
@@ -110,9 +109,3 @@ def fingerprints(config: Config, source: catalogue.Source) -> dict[str, str]:
     }
     own = not isinstance(source, str) or plugins.is_reference(source)
     return found | ({"environment": plugins.fingerprint(source)} if own else {})
-
-
-def tell_changes(run: Run, code: Mapping[str, str]) -> None:
-    for part, digest in run.status.get("code", {}).items():
-        if code.get(part, digest) != digest:
-            notice(f"The code of the {part} has changed since '{run}' was started.")

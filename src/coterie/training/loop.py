@@ -88,7 +88,7 @@ class Loop:
         actions, memory = acted
         if step.void is not None:
             view = view._replace(alive=view.alive & ~step.void[:, None])
-        before, after = kept or (view._replace(goals=None), step.next_view._replace(goals=None))
+        before, after = kept or (self._stored(view), self._stored(step.next_view))
         transition = Transition(
             before, actions, step.reward, after, step.done, step.parts, state.memory
         )
@@ -112,13 +112,18 @@ class Loop:
         memory = forget(memory, self.spec, view.alive & ~step.done[:, None])
         return State(learner, storage, memory, rounds, credit, state.key, tally, state.worlds)
 
+    def _stored(self, view: View) -> View:
+        """Without what no loss reads."""
+        facts = view.facts if self.config.learner.reads_facts else None
+        return view._replace(goals=None, facts=facts)
+
     def _steps(self, rounds: Array) -> Array:
         return rounds.astype(jnp.float32) * self.copies
 
     def _example(self, environment: Environment) -> tuple[Transition, Callable[..., View] | None]:
         """One transition's shapes, and how to get a view from what it stores."""
         spec, settings = self.spec, self.config.learner
-        seen, observe = spec.blank()._replace(goals=None), None
+        seen, observe = self._stored(spec.blank()), None
         if isinstance(environment, World) and environment.redraws:
             seen, observe = jax.eval_shape(environment.reset, random_key(0)), environment.observe
 

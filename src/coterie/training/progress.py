@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rich import progress
 
-from coterie.console import console, duration
+from coterie.console import console, duration, headline_scores
 
 LINE_SECONDS = 10
 
@@ -51,9 +51,3 @@ class Progress:
         if self.shown and self.bar.disable and due:
             console.print(line)
             self.printed = now
-
-
-def headline_scores(record: Mapping[str, Any]) -> str:
-    success = f"  success {record['success']:.2f}" if "success" in record else ""
-    value = record["return_mean"]
-    return f"return {value:,.0f}{success}" if abs(value) >= 1000 else f"return {value:.4g}{success}"

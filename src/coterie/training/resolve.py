@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,9 @@ def resolve(
     for key, need in config.unused().items():
         if key in asked:
             raise InputError(f"{key} does not apply to {algo} here: it needs {need}. Leave it out.")
-    return config, environment
+        chosen.pop(key, None)
+    # What config.toml leaves out must not depend on the recipe.
+    return replace(config, learner=kind.parse(_section(chosen, "learner"))), environment
 
 
 def objection(preset: Preset, settings: LearnerSettings, spec: EnvSpec) -> str | None:

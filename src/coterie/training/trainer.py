@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import shlex
 import time
 from collections.abc import Callable
 from typing import Any
@@ -97,7 +98,8 @@ class Trainer:
                     run.set_status("failed", error=f"{type(error).__name__}: {error}")
                 raise
         if outcome == "interrupted":
-            raise KeyboardInterrupt(f"Saved at step {self.steps:,}.", run)
+            again = f"coterie resume {shlex.quote(str(run))}"
+            raise KeyboardInterrupt(f"Saved at step {self.steps:,}. Continue with: {again}")
 
     def _play(
         self,

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from coterie.compilation import compiled
+from coterie.console import symbol_name
 from coterie.envs import talk_drawing
 from coterie.envs.arena.camera import FOCAL_LENGTH, WALLS, Camera
 from coterie.envs.arena.scene import WALL, Scene, surroundings
 from coterie.envs.arena.world import Reference3D, State
 from coterie.envs.canvas import INK, MUTED, PAPER, Canvas, Values, direction, tint, tween
-from coterie.envs.talk import symbol_name
 
 PANEL = 336
 PICTURE = 256  # the side at which a robot's picture is shown

@@ -14,7 +14,7 @@ from coterie.envs.arena.camera import Camera
 from coterie.envs.arena.scene import LIMIT, Scene, facing, surroundings
 from coterie.envs.particle.physics import agent_names, length, move_space, readings, vector_space
 from coterie.envs.talk import COLOURS, TalkingWorld, TalkOptions, ring_credit
-from coterie.spec import Actions, EnvSpec, Group, Observation, Speaker, View
+from coterie.spec import Actions, EnvSpec, Group, Observation, View
 
 ROBOTS = 2
 TOP_SPEED = 0.15  # a step
@@ -57,7 +57,7 @@ class Reference3D(TalkingWorld):
             (Group(names, sees, does, max_pixels=side**2),),
             state_size=2 * balls + ROBOTS * (4 + told),
             interchangeable=True,
-            speakers=tuple(Speaker(name, 1, self.goal_names) for name in names),
+            speakers=tuple(self.speaker(name, branch=1) for name in names),
             credit=ring_credit(ROBOTS),
             facts_size=visible + 2 + told,
             visible_facts=visible,

@@ -13,7 +13,7 @@ from pydantic import Field
 from coterie.envs.particle import physics
 from coterie.envs.particle.physics import Bodies, length, offsets, readings, vector_space
 from coterie.envs.talk import TalkingWorld, TalkOptions, ring_credit
-from coterie.spec import Actions, EnvSpec, Group, Speaker, View
+from coterie.spec import Actions, EnvSpec, Group, View
 
 
 class SpeakerListenerOptions(TalkOptions):
@@ -82,7 +82,7 @@ class SpeakerListener(PlaneGame):
                 Group(("speaker",), vector_space(options.landmarks), spaces.Discrete(self.symbols)),
                 Group(("listener",), hears, physics.move_space(options.move_channels)),
             ),
-            speakers=(Speaker("speaker", 0, self.goal_names),),
+            speakers=(self.speaker("speaker", branch=0),),
         )
 
     def step(self, state: State, actions: Actions, key: PRNGKeyArray) -> tuple[State, Array]:
@@ -107,7 +107,7 @@ class Reference(PlaneGame):
         self.spec = EnvSpec(
             (Group(names, sees, does),),
             interchangeable=True,
-            speakers=tuple(Speaker(name, 1, self.goal_names) for name in names),
+            speakers=tuple(self.speaker(name, branch=1) for name in names),
             credit=ring_credit(options.agents),
             facts_size=4 + 3 * options.landmarks + self.symbols,
         )

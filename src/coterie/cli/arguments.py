@@ -1,0 +1,42 @@
+"""Arguments that several commands take."""
+
+import contextlib
+import sys
+import tomllib
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from coterie.errors import InputError
+
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
+Assignments = Annotated[
+    tuple[str, ...], Parameter(name="--set", negative="", show_default=False, json_list=False)
+]
+
+
+def settings_from(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE`s, where a value is TOML or else a bare word."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set {assignment}: write KEY=VALUE, as in learner.gamma=0.9.")
+        # As a bare word, False would be a true value to a user's own environment.
+        text = text.lower() if text.lower() in ("true", "false") else text
+        try:
+            settings[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError as error:
+            if text[0] in "[{":
+                raise InputError(
+                    f"--set {assignment}: not valid TOML ({error}). Put text in quotes, and the "
+                    f"whole in the shell's, as in --set 'run.infos=[\"deliveries\"]'."
+                ) from None
+            settings[key] = text
+    return settings
+
+
+def quiet_stdout() -> contextlib.AbstractContextManager[Any]:
+    """Send whatever a user's code prints to stderr, so that stdout holds the result alone."""
+    return contextlib.redirect_stdout(sys.stderr)

@@ -1,0 +1,192 @@
+"""One function per command. Its docstring is its help, and the work is the Python API's."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import coterie
+from coterie.cli import printing
+from coterie.cli.arguments import Assignments, Flag, quiet_stdout, settings_from
+
+
+def train(
+    env: str | None = None,
+    /,
+    *,
+    algo: str | None = None,
+    recipe: str | None = None,
+    curriculum: str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    out: str | None = None,
+    config: str | None = None,
+    assignments: Assignments = (),
+    init: str | None = None,
+) -> None:
+    """Train a team.
+
+    Args:
+        env: A name from `coterie list`, or file.py:function that makes your own.
+        algo: A name from `coterie list`, or file.py:preset. Each environment has a default.
+        recipe: tuned (the default), or paper for the publication's own settings.
+        curriculum: landmarks, roles, lexicon, or a TOML file of stages.
+        seed: Decides all that is random. By default 0.
+        steps: Environment steps, summed over parallel copies.
+        out: The run's folder. By default a new one under runs/.
+        config: A TOML file of settings, such as a run's config.toml.
+        assignments: KEY=VALUE, such as learner.gamma=0.9 or env.agents=4. May be repeated.
+        init: A run whose networks to start from.
+    """
+    run = coterie.train(
+        env,
+        algo=algo,
+        recipe=recipe,
+        curriculum=curriculum,
+        seed=seed,
+        steps=steps,
+        out=out,
+        config=config,
+        settings=settings_from(assignments),
+        init=init,
+    )
+    printing.result(run)
+
+
+def resume(run: str, /, *, steps: int | None = None, env: str | None = None) -> None:
+    """Continue a run exactly where it stopped.
+
+    Args:
+        run: The run's folder.
+        steps: Train to this many steps in all, which extends a finished run.
+        env: Your own environment, if its file has moved.
+    """
+    printing.result(coterie.resume(run, steps=steps, env=env))
+
+
+def eval_(
+    run: str,
+    /,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    messages: Literal["normal", "mute", "shuffle"] = "normal",
+    best: Flag = False,
+    env: str | None = None,
+    assignments: Assignments = (),
+    json: Flag = False,
+) -> None:
+    """Score a run's greedy policy.
+
+    Args:
+        run: The run's folder.
+        episodes: How many to play.
+        seed: Decides the episodes.
+        messages: Let listeners hear their speaker, nothing, or another episode's speaker.
+        best: Use the policy that evaluated best, not the latest.
+        env: Another environment with the same spaces.
+        assignments: env.KEY=VALUE, to vary the environment. May be repeated.
+        json: Print one JSON object.
+    """
+    with quiet_stdout():
+        scores = coterie.evaluate(
+            run,
+            episodes=episodes,
+            seed=seed,
+            messages=messages,
+            best=best,
+            env=env,
+            settings=settings_from(assignments),
+        )
+    (printing.as_json if json else printing.scores)(scores)
+
+
+def watch(
+    run: str,
+    /,
+    *,
+    out: str | None = None,
+    seconds: float = 12.0,
+    seed: int = 0,
+    best: Flag = False,
+    env: str | None = None,
+    assignments: Assignments = (),
+) -> None:
+    """Write a GIF of a run's team at work.
+
+    Args:
+        run: The run's folder.
+        out: The GIF. By default watch.gif in the run's folder.
+        seconds: About how long it plays.
+        seed: Decides the episodes.
+        best: Use the policy that evaluated best, not the latest.
+        env: Another environment with the same spaces.
+        assignments: env.KEY=VALUE, to vary the environment. May be repeated.
+    """
+    changes = settings_from(assignments)
+    path = coterie.watch(
+        run, out=out, seconds=seconds, seed=seed, best=best, env=env, settings=changes
+    )
+    printing.say(f"Wrote {path}")
+
+
+def language(
+    run: str,
+    /,
+    *,
+    other: Annotated[str | None, Parameter(name="--with")] = None,
+    episodes: int = 500,
+    best: Flag = False,
+    env: str | None = None,
+    json: Flag = False,
+) -> None:
+    """Show each speaker's lexicon, and whether anyone listens.
+
+    Args:
+        run: The run's folder.
+        other: Another run, to play half of the team.
+        episodes: How many to play for each figure.
+        best: Use the policies that evaluated best, not the latest.
+        env: Your own environment, if its file has moved.
+        json: Print one JSON object.
+    """
+    with quiet_stdout():
+        report = coterie.language(run, other=other, episodes=episodes, best=best, env=env)
+    (printing.as_json if json else printing.language)(report)
+
+
+def check(env: str, /, *, assignments: Assignments = (), json: Flag = False) -> int:
+    """Step an environment briefly, and say whether and how it can be trained.
+
+    Args:
+        env: A built-in name, or file.py:function that makes your own.
+        assignments: env.KEY=VALUE, its options. May be repeated.
+        json: Print one JSON object.
+    """
+    with quiet_stdout():
+        found = coterie.check(env, settings=settings_from(assignments))
+    (printing.as_json if json else printing.survey)(found)
+    return 1 if found["error"] else 0
+
+
+def export(run: str, /, *, out: str, best: Flag = False) -> None:
+    """Write one ONNX file per agent.
+
+    Args:
+        run: The run's folder, or a policy file.
+        out: The folder for the files.
+        best: Use the policy that evaluated best, not the latest.
+    """
+    for path in coterie.export(run, out=out, best=best).values():
+        printing.say(f"Wrote {path}")
+
+
+def list_(*, json: Flag = False) -> None:
+    """List the built-in environments and algorithms.
+
+    Args:
+        json: Print one JSON object.
+    """
+    (printing.as_json if json else printing.listing)(coterie.listing())
+
+
+ALL = (train, resume, eval_, watch, language, check, export, list_)

@@ -1,0 +1,45 @@
+"""What there is to train, and whether an environment is fit for it: `listing` and `check`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from coterie.envs import catalogue
+from coterie.training import recipes
+from coterie.training.curricula import CURRICULA
+from coterie.training.presets import PRESETS
+from coterie.training.resolve import fitting, resolve
+
+
+def listing() -> dict[str, Any]:
+    """The built-in environments, algorithms and curricula."""
+
+    def steps(name: str) -> int:
+        layers = recipes.layers(name, "tuned", PRESETS[recipes.default_algorithm(name)])
+        return [layer["steps"] for layer in layers if "steps" in layer][-1]
+
+    return {
+        "environments": {
+            name: {
+                "description": text,
+                "algo": recipes.default_algorithm(name),
+                "steps": steps(name),
+            }
+            for name, text in catalogue.DESCRIPTIONS.items()
+        },
+        "algorithms": {
+            name: {"description": preset.description, "learner": preset.learner}
+            for name, preset in PRESETS.items()
+        },
+        "curricula": list(CURRICULA),
+    }
+
+
+def check(env: catalogue.Source, *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Step an environment briefly: its agents, spaces, speed, fitting algorithms and breaches."""
+    from coterie.compilation import healing_cache
+    from coterie.envs.zoo.check import survey
+
+    config, environment = resolve(env, {}, recipes.flatten(settings or {}))
+    with healing_cache():
+        found = survey(environment, max_steps=config.run.max_episode_steps)
+    return {**found, "algorithms": fitting(environment.spec), "default": config.headline.algo}
