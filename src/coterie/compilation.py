@@ -33,7 +33,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 def random_key(*seeds: int) -> PRNGKeyArray:
     """A key for each distinct tuple of seeds. Philox compiles in half the time of JAX's default."""
     words = np.random.SeedSequence(seeds[0], spawn_key=seeds[1:]).generate_state(2)
-    return jax.random.wrap_key_data(words, impl="philox4x32")
+    return jax.random.wrap_key_data(jax.device_put(words), impl="philox4x32")
 
 
 @contextlib.contextmanager

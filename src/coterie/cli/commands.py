@@ -1,5 +1,6 @@
 """One function per command. Its docstring is its help, and the work is the Python API's."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -189,4 +190,13 @@ def list_(*, json: Flag = False) -> None:
     (printing.as_json if json else printing.listing)(coterie.listing())
 
 
-ALL = (train, resume, eval_, watch, language, check, export, list_)
+ALL: tuple[Callable[..., object], ...] = (
+    train,
+    resume,
+    eval_,
+    watch,
+    language,
+    check,
+    export,
+    list_,
+)

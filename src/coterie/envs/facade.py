@@ -35,7 +35,8 @@ class Facade(ParallelEnv):
         # In natural order, whatever the groups: agent_2 comes before agent_10.
         numbered = all(agent.rpartition("_")[2].isdigit() for agent in spec.agents)
         order = sorted(spec.agents, key=lambda a: (len(a), a)) if numbered else spec.agents
-        self.possible_agents, self.agents = list(order), []
+        self.possible_agents = list(order)
+        self.agents: list[str] = []
         groups = {agent: group for group in spec.groups for agent in group.agents}
         self._places = {agent: spec.locate(agent) for agent in order}
         # Copies, so that seeding one agent's space leaves the others' alone.

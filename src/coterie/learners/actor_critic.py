@@ -222,4 +222,4 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
 
 def critic_loss(twins: Sequence[Critic], batch: Batch, target: Array, payoff: Payoff) -> Array:
     values = [q(encode(q.encoders, batch)[0], batch.view, batch.actions, None) for q in twins]
-    return sum(td_loss(value, target, payoff.counts) for value in values) / len(twins)
+    return jnp.stack([td_loss(value, target, payoff.counts) for value in values]).mean()

@@ -104,7 +104,7 @@ class Learner(ABC, Generic[Settings]):
     def fresh(
         self, policy: Trained, critic: Trained, heads: int, losses: Sequence[str]
     ) -> LearnerState:
-        blank = {name: np.zeros((), np.float32) for name in losses}
+        blank: dict[str, Any] = {name: np.zeros((), np.float32) for name in losses}
         return LearnerState(policy, critic, self.blank_scales(heads), blank, np.zeros((), np.int32))
 
     def blank_scales(self, heads: int) -> Scales:

@@ -1,6 +1,7 @@
 """MAPPO and IPPO. One update is several passes over the rollout that replay has just filled with."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -94,7 +95,7 @@ class OnPolicy(Learner[OnPolicySettings]):
         )
         scales, reward = self.critic_units(scales, reward, discount, alive)
         errors = (reward + discount * next_value - value) * alive
-        gae = jax.vmap(lambda *agent: advantages(*agent, s.gae_lambda))(errors, discount, done)
+        gae = jax.vmap(partial(advantages, gae_lambda=s.gae_lambda))(errors, discount, done)
         centred = gae - jax.vmap(masked_mean)(gae, alive)[:, None, None]
         deviation = jnp.sqrt(jax.vmap(masked_mean)(centred**2, alive))[:, None, None]
         lessons = Lessons(log_prob, centred / (deviation + 1e-8), value + gae)

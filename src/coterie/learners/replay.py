@@ -80,10 +80,11 @@ class Replay:
             shelf: rows.reshape(-1, rows.shape[-1]).at[index].get(mode="promise_in_bounds")
             for shelf, rows in storage.items()
         }
-        return self.structure.unflatten(
+        leaves = [
             picked[shelf][..., columns].reshape(*index.shape, *shape).astype(dtype)
             for shelf, columns, shape, dtype in self.fields
-        )
+        ]
+        return jax.tree.unflatten(self.structure, leaves)
 
 
 class Experience(NamedTuple):

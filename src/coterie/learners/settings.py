@@ -36,7 +36,7 @@ class LearnerSettings(Options):
 
     gamma: Share = 0.95
     """Discount per step."""
-    batch_size: Count = 256
+    batch_size: Annotated[int, Field(ge=1, le=2**18)] = 256
     """Transitions in each gradient step."""
     hidden: Annotated[Widths, Field(min_length=1)] = (64, 64)
     """Widths of the hidden layers, for all networks."""

@@ -84,24 +84,19 @@ class Mixing(eqx.Module):
         return mix(self.mixer, utilities * view.alive, overview(features, view))[None]
 
 
-class FactoredCritic(Critic):
+class FactoredCritic(OwnCritic):
     """Q = mix(Q₁(o₁, a₁), …, Qₙ(oₙ, aₙ), s), on the team's reward (FacMADDPG)."""
 
-    utilities: OwnCritic
     mixing: Mixing
 
     def __init__(self, plan: Blueprint, mixer: str, width: int) -> None:
-        self.utilities = OwnCritic(plan)
+        super().__init__(plan)
         self.mixing = Mixing(plan, self.encoders, mixer, width)
-
-    @property
-    def encoders(self) -> tuple[Encoder, ...]:  # type: ignore[override]
-        return self.utilities.encoders
 
     def __call__(
         self, features: Sequence[Features], view: View, actions: Actions, others: Actions | None
     ) -> Values:
-        return self.mixing(self.utilities(features, view, actions, None), features, view)
+        return self.mixing(super().__call__(features, view, actions, None), features, view)
 
     def pool(self, values: Array, alive: Alive) -> Values:
         return team_mean(values, alive)

@@ -116,7 +116,7 @@ class ValueScale(NamedTuple):
         return (reward - level * (1 - discount)) / unit
 
 
-def foreground(images: Array, background: Array) -> Array:
+def foreground(images: Array, background: Any) -> Array:
     rows = images.reshape(*images.shape[:-2], -1)  # three channels are too few to vectorise over
     return ((rows - background.reshape(rows.shape[-2:])) * (1 / PIXEL_RANGE)).reshape(images.shape)
 

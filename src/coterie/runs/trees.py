@@ -25,7 +25,9 @@ def from_arrays(like: Any, arrays: Mapping[str, np.ndarray], prefix: str = "") -
         if found != wanted:
             raise Mismatch(f"{name} is {found}, where {wanted} is needed")
         if _is_key(leaf):
-            return jax.random.wrap_key_data(arrays[name], impl=jax.random.key_impl(leaf))
+            return jax.random.wrap_key_data(
+                jax.device_put(arrays[name]), impl=jax.random.key_impl(leaf)
+            )
         return arrays[name]
 
     tree = jax.tree.map_with_path(fill, like)

@@ -43,7 +43,7 @@ def train(
     if out is not None:
         Run.refuse_taken(out)
     paths = {"curriculum": curriculum, "init": init}
-    named = {"algo": algo, "recipe": recipe, "seed": seed, "steps": steps}
+    named: dict[str, Any] = {"algo": algo, "recipe": recipe, "seed": seed, "steps": steps}
     named |= {key: path and os.fspath(path) for key, path in paths.items()}
     flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
     resolved, environment = resolve(env, read_config(config) if config else {}, flags)
@@ -92,9 +92,6 @@ def resume(
         trainer = Trainer(resolved, environment, source)
         if not state_files(run.path / CHECKPOINT):
             trainer.warm_start()
-        if steps is not None:
-            run.set_status("running")  # first, or a crash would leave it finished at the new length
-            run.write_config(run.config | {"steps": steps})
         trainer.train(run, callback, progress)
     return run
 

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Array
 
 from coterie.compilation import compiled, random_key
-from coterie.envs.contract import Environment
+from coterie.envs.contract import Environment, Step
 from coterie.envs.world import World, advance, start
 from coterie.errors import RunError
 from coterie.runs.files import Arrays
+from coterie.spec import View
 from coterie.training.loop import Loop, State
 from coterie.training.syllabus import Syllabus
 
@@ -119,7 +120,7 @@ class HostCollector(Collector):
         for _ in range(until - int(state.rounds)):
             acted = self._act(state.learner.team, self.view, state.memory, state.rounds, state.key)
             step = self.simulator.step(tuple(np.asarray(group) for group in acted[0]))
-            needed = step._replace(view=None, totals={}, finals={})
+            needed = step._replace(view=View((), None), totals={}, finals={})  # less to copy in
             state, self.view = self._learn(state, self.view, acted, needed), step.view
             for name in MISHAPS:
                 if name in step.totals:
@@ -133,7 +134,7 @@ class HostCollector(Collector):
         self.simulator.close()
 
 
-def _faults(view: Any, step: Any) -> Array:
+def _faults(view: View, step: Step) -> Array:
     """Whether each agent's observation, reward and state has held a NaN or an infinity."""
     views = (view, step.next_view)
     observed = [

@@ -9,7 +9,7 @@ import numpy as np
 
 from coterie.compilation import compiled
 from coterie.envs.contract import Environment, Step
-from coterie.nets.team import Team, forget
+from coterie.nets.team import Memory, Team, forget
 from coterie.spec import Actions, EnvSpec, View
 from coterie.training.lexicon import count_symbols
 
@@ -39,7 +39,8 @@ class Greedy:
     """A team as a `Player`."""
 
     def __init__(self, team: Team, spec: EnvSpec) -> None:
-        self.team, self.spec, self.memory = jax.device_put(team), spec, None
+        self.team, self.spec = jax.device_put(team), spec
+        self.memory: Memory = ()
 
     def __call__(self, view: View) -> Actions:
         memory = self.memory or self.team.blank_memory(self.spec, len(view.alive))

@@ -52,7 +52,8 @@ class Tally(NamedTuple):
 
     def means(self) -> dict[str, float]:
         """Of training since the last evaluation. What has not happened yet is left out."""
-        recent, means = jax.device_get(self.recent), {}
+        recent = jax.device_get(self.recent)
+        means: dict[str, float] = {}
         if episodes := recent["episodes"]:
             means |= {f"train_{k}": float(recent[k] / episodes) for k in ("return", "last_reward")}
         if updates := recent["updates"]:

@@ -90,7 +90,11 @@ class Trainer:
             self.collector = stack.enter_context(contextlib.closing(self._collector()))
             self._take_up(self.checkpoints.load())
             try:
-                run.set_status("running")
+                run.set_status(
+                    "running"
+                )  # first, or a crash could leave it finished at a new length
+                if run.config.get("steps") != self.config.headline.steps:
+                    run.write_config(run.config | {"steps": self.config.headline.steps})
                 outcome = self._play(stack, asked_to_stop.is_set, callback, shown)
                 run.set_status(outcome)
             except Exception as error:

@@ -1,0 +1,50 @@
+"""Each algorithm solves a task whose answer is known."""
+
+import pytest
+from tiny_worlds import EXAMPLES, Recall, Roles
+
+import coterie
+from coterie.training.presets import PRESETS, Preset
+
+DISCRETE_ONLY = ("qmix", "vdn", "iql")
+
+
+def final_return(world, algo, out, steps, **changes):
+    settings = {"learner.hidden": [32], "learner.batch_size": 64, "run.eval_episodes": 400}
+    if Preset.named(algo).learner == "on-policy":
+        settings |= {"run.steps_per_update": 256, "learner.actor_lr": 3e-3}
+    settings |= {"run.eval_every": steps, **changes}
+    run = coterie.train(world, algo=algo, steps=steps, settings=settings, out=out, progress=False)
+    return run.metrics[-1]["return_mean"]
+
+
+@pytest.mark.parametrize("algo", PRESETS)
+def test_like_agents_with_one_observation_take_opposite_roles(algo, tmp_path):
+    world = Roles(discrete=algo in DISCRETE_ONLY)
+    assert final_return(world, algo, tmp_path, 24_000, **{"learner.gamma": 0.0}) > -0.03
+
+
+@pytest.mark.parametrize("algo", ["facmac", "masac", "mappo"])
+def test_the_same_with_choices_in_place_of_moves(algo, tmp_path):
+    assert final_return(Roles(discrete=True), algo, tmp_path, 16_000, **{"learner.gamma": 0.0}) == 0
+
+
+def test_a_users_preset_and_mixer_learn_and_the_policy_loads_without_their_file(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_bytes((EXAMPLES / "own_mixer.py").read_bytes())
+    out = tmp_path / "run"
+    assert final_return(Roles(), f"{file}:preset", out, 24_000, **{"learner.gamma": 0.0}) > -0.03
+    assert coterie.Run(out).config["learner"]["mixer"] == f"{file}:Weighted"
+    file.unlink()
+    actions = coterie.load(out / "policy.safetensors")({"follower": [1.0], "opposer": [1.0]})
+    assert actions["follower"] == pytest.approx(0.5, abs=0.2)
+    assert actions["opposer"] == pytest.approx(-0.5, abs=0.2)
+
+
+@pytest.mark.parametrize("algo", ["maddpg", "qmix", "mappo"])
+def test_a_cue_from_the_first_step_is_recalled_with_memory_only(algo, tmp_path):
+    memory = {"learner.memory": "gru", "learner.memory_size": 16, "learner.sequence_length": 8}
+    assert final_return(Recall(), algo, tmp_path / "with", 64_000, **memory) > 0.95
+    assert final_return(Recall(), algo, tmp_path / "without", 64_000) == pytest.approx(
+        0.5, abs=0.07
+    )

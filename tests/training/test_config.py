@@ -1,0 +1,123 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+import tomli_w
+
+import coterie
+from coterie.envs.catalogue import DESCRIPTIONS
+from coterie.envs.world import start
+from coterie.learners.settings import KINDS
+from coterie.training import recipes
+from coterie.training.collectors import WorldCollector
+from coterie.training.config import Headline, RunSettings
+from coterie.training.loop import Loop
+from coterie.training.presets import PRESETS
+from coterie.training.resolve import fitting, read_config, resolve
+
+
+def settle(env="reference", file=None, **flags):
+    flags = {key.replace("__", "."): value for key, value in flags.items()}
+    return resolve(env, file or {}, flags)[0]
+
+
+def test_flags_beat_the_file_which_beats_the_recipe():
+    file = {"learner.gamma": 0.5, "learner.tau": 0.5, "seed": 4}
+    config = settle(file=file, learner__gamma=0.25)
+    assert (config.learner.gamma, config.learner.tau, config.headline.seed) == (0.25, 0.5, 4)
+    assert settle(recipe="paper").learner.tau == 0.01  # the thesis's
+
+
+def test_an_algorithm_named_by_a_flag_beats_the_files_definition():
+    file = recipes.flatten(settle(algo="maddpg").to_toml())
+    assert settle(file=file, algo="matd3").learner.twins == 2
+
+
+def test_hidden_is_for_all_networks():
+    assert settle("half-cheetah-2x3").learner.critic_hidden
+    assert settle("half-cheetah-2x3", learner__hidden=[7]).learner.critic_hidden == ()
+
+
+def test_the_paper_recipe_shows_the_torso_on_ant_only():
+    shown = [settle(env, recipe="paper").env["torso"] for env in ("ant-2x4", "hopper-3x1")]
+    assert shown == [True, False]
+
+
+@pytest.mark.parametrize("env", DESCRIPTIONS)
+def test_every_config_keeps_its_definition_and_repeats_itself(env):
+    spec = settle(env).spec
+    algos = fitting(spec) if env in ("reference", "predator-prey", "hopper-3x1") else [None]
+    for algo, recipe in itertools.product(algos, recipes.RECIPES):
+        config = settle(env, recipe=recipe, **({"algo": algo} if algo else {}))
+        saved = config.to_toml()
+        for key, value in PRESETS[saved["algo"]].defines.items():
+            assert saved["learner"].get(key, value) == value
+        again = settle(None, file=recipes.flatten(saved))
+        assert (again.learner, again.to_toml()) == (config.learner, saved)
+
+
+def test_recipes_hold_only_real_keys():
+    known = {*Headline.model_fields, *(f"run.{key}" for key in RunSettings.model_fields)}
+    known |= {f"learner.{key}" for kind in KINDS.values() for key in kind.model_fields}
+    for entry, recipe, name in itertools.product(
+        [*DESCRIPTIONS, "crowd"], recipes.RECIPES, PRESETS
+    ):
+        for layer in recipes.layers(entry, recipe, coterie.Preset.named(name)):
+            assert {key for key in layer if not key.startswith("env.")} <= known
+
+
+def test_a_config_saved_on_windows_reads_the_same(tmp_path):
+    text = tomli_w.dumps(settle().to_toml())
+    (tmp_path / "clean.toml").write_text(text)
+    (tmp_path / "saved here.TOML").write_bytes(text.replace("\n", " \r\n").encode("utf-8-sig"))
+    assert read_config(tmp_path / "saved here.TOML") == read_config(tmp_path / "clean.toml")
+    (tmp_path / "wide.toml").write_bytes(text.encode("utf-16"))
+    with pytest.raises(coterie.InputError, match="UTF-8"):
+        read_config(tmp_path / "wide.toml")
+
+
+def test_a_file_that_a_config_names_is_found_beside_it(tmp_path):
+    (tmp_path / "mine.py").touch()
+    (tmp_path / "c.toml").write_text('environment = "mine.py:make"')
+    assert read_config(tmp_path / "c.toml")["environment"] == f"{tmp_path}/mine.py:make"
+
+
+def program(env, flags):
+    """The traced round, with its first state: any setting that has an effect changes these."""
+    config, world = resolve(env, {}, flags)
+    loop = Loop(config, world)
+    state = loop.init()
+    copies = jax.eval_shape(lambda key: start(world, loop.copies, key), state.key)
+    state = state._replace(
+        storage=jax.eval_shape(loop.replay.empty), worlds={"copies": copies, "standing": None}
+    )
+    traced = jax.jit(WorldCollector(loop, world, None).rounds).lower(state, 1).as_text()
+    return config, (traced, [np.asarray(x).tobytes() for x in jax.tree.leaves(state.learner)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env", "flags"),
+    [
+        ("reference", {"algo": "masac", "learner.memory": "gru", "learner.critic": "agent"}),
+        ("reference-3d", {"env.image_size": 16, "learner.explore_half_life": 9}),
+        ("predator-prey", {"algo": "facmaddpg"}),
+        ("predator-prey", {"algo": "comix"}),
+        ("predator-prey", {"algo": "comix-amortised"}),
+        ("reference", {"algo": "mappo"}),
+    ],
+)
+def test_every_setting_that_applies_changes_what_is_built(env, flags):
+    flags = {**flags, "learner.hidden": [4], "run.envs": 2}
+    config, before = program(env, flags)
+    for key, value in config.to_toml()["learner"].items():
+        if isinstance(value, str) or (key == "n_step" and "learner.memory" in flags):
+            continue
+        if isinstance(value, bool):
+            changed = not value
+        elif isinstance(value, list):
+            changed = [5]
+        else:
+            changed = 2 * value + 1 if isinstance(value, int) else value / 2 or 0.25
+        assert program(env, {**flags, f"learner.{key}": changed})[1] != before, key
