@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import assemble, choices, leaves, pick
+from coterie.spec.spaces import Misfit, assemble, choices, leaves, pick
 
 UNBOUNDED = 1e9  # bounds beyond this, such as the largest float, mean "no bound"
 REACH = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
@@ -25,6 +25,10 @@ class Branch(NamedTuple):
     def columns(self) -> slice:
         return slice(self.start, self.start + self.size * self.count)
 
+    def of(self, flat: Any) -> Any:
+        """This branch's columns of `flat`, as (..., count, size)."""
+        return flat[..., self.columns].reshape(*flat.shape[:-1], self.count, self.size)
+
 
 class ActionCodec:
     """Lays an action space out as branches of one flat vector."""
@@ -38,26 +42,62 @@ class ActionCodec:
             self.fields.append((path, field))
             self.width = field.branches[-1].columns.stop
         self.branches = tuple(branch for _, field in self.fields for branch in field.branches)
+        self._discrete = [(p, field) for p, field in self.fields if isinstance(field, _Choices)]
+        self._choices = [branch for branch in self.branches if branch.discrete]
+        self._maskable = np.zeros(self.width, bool)
+        for branch in self._choices:
+            self._maskable[branch.columns] = True
+        self._mask_size = int(self._maskable.sum())
 
     def decode(self, flat: Any, xp: Any = np) -> Any:
         """One agent's action, always inside the space. `xp` is NumPy or `jax.numpy`."""
         return assemble(self.space, (field.decode(flat, xp) for _, field in self.fields))
+
+    def decode_each(self, flats: np.ndarray) -> list[Any]:
+        """What `decode` gives for each row, at a fraction of the cost."""
+        columns = [field.split(field.decode(flats, np)) for _, field in self.fields]
+        if not self.fields[0][0]:  # nothing is nested
+            return columns[0]
+        return [assemble(self.space, iter(values)) for values in zip(*columns, strict=True)]
 
     def encode(self, action: Any) -> np.ndarray:
         pieces = [field.encode(pick(action, path)) for path, field in self.fields]
         return np.concatenate(pieces, dtype=np.float32)
 
     def legal(self, mask: Any) -> np.ndarray:
-        """Which columns an action mask allows. It is nested like the space, or one flat array."""
+        """Which columns an action mask allows. It is nested like the space, or one flat array.
+
+        None allows everything. So does a choice with nothing legal, as when an episode is over.
+        """
         allowed = np.ones(self.width, bool)
-        discrete = [(path, field) for path, field in self.fields if isinstance(field, _Choices)]
-        columns = np.r_[tuple(b.columns for b in self.branches if b.discrete)]
-        if isinstance(mask, Mapping | tuple) and self.fields[0][0]:
-            mask = [field.legal(pick(mask, path)) for path, field in discrete]
-        elif len(discrete) == 1:
-            mask = discrete[0][1].legal(mask)
-        allowed[columns] = _ravel(mask).reshape(len(columns))
+        if mask is None or not self._discrete:
+            return allowed
+        try:
+            flat = self._flatten_mask(mask).astype(np.float32)
+        except (LookupError, TypeError, ValueError):
+            raise Misfit(f"action_mask is not laid out like {self.space}") from None
+        if flat.size != self._mask_size:
+            raise Misfit(
+                f"action_mask has {flat.size} entries, but {self.space} needs {self._mask_size}"
+            )
+        allowed[self._maskable] = flat > 0
+        for branch in self._choices:
+            options = branch.of(allowed)
+            options |= ~options.any(-1, keepdims=True)
         return allowed
+
+    def sample(self, rng: np.random.Generator, allowed: np.ndarray) -> np.ndarray:
+        """Flat actions, uniform over what is `allowed`, which may have leading axes."""
+        flat = rng.uniform(-1, 1, allowed.shape).astype(np.float32)
+        for branch in self._choices:
+            best = np.where(branch.of(allowed), branch.of(flat), -np.inf).argmax(-1, keepdims=True)
+            branch.of(flat)[:] = np.arange(branch.size) == best
+        return flat
+
+    def _flatten_mask(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, Mapping | tuple) and self.fields[0][0]:
+            return np.concatenate([field.legal(pick(mask, path)) for path, field in self._discrete])
+        return self._discrete[0][1].legal(mask) if len(self._discrete) == 1 else _ravel(mask)
 
 
 class _Numbers:
@@ -79,14 +119,17 @@ class _Numbers:
         self.gain = REACH / (1 + abs(self.side))
 
     def decode(self, flat: Any, xp: Any) -> Any:
-        unit = flat[self.branches[0].columns]
+        unit = flat[..., self.branches[0].columns]
         if self.any_open:
             stretched = xp.sinh(self.gain * (xp.clip(unit, -1, 1) + self.side))
             unit = xp.where(self.open, stretched, unit)
-        value = (self.centre + self.radius * unit).reshape(self.space.shape)
+        value = (self.centre + self.radius * unit).reshape(flat.shape[:-1] + self.space.shape)
         value = xp.round(value) if self.whole else value
         value = xp.minimum(xp.maximum(value, self.space.low), self.space.high)
         return xp.asarray(value, self.space.dtype)
+
+    def split(self, values: np.ndarray) -> list[Any]:
+        return [values[row, ...] for row in range(len(values))]  # arrays, even without axes
 
     def encode(self, action: Any) -> np.ndarray:
         unit = (np.reshape(action, self.centre.shape) - self.centre) / self.radius
@@ -101,17 +144,19 @@ class _Choices:
     def __init__(self, space: Any, start: int) -> None:
         self.space = space
         self.binary = isinstance(space, spaces.MultiBinary)
-        like = spaces.MultiDiscrete(np.full(space.shape, 2)) if self.binary else space
-        self.starts, self.counts = choices(like)
+        self.starts, self.counts = choices(space)
         self.branches = []
         for size, run in groupby(self.counts.tolist()):
             self.branches.append(Branch(True, size, start, len(list(run))))
             start = self.branches[-1].columns.stop
 
     def decode(self, flat: Any, xp: Any) -> Any:
-        picks = [flat[b.columns].reshape(b.count, b.size).argmax(-1) for b in self.branches]
-        values = xp.concatenate(picks) + self.starts
-        return values.astype(self.space.dtype).reshape(self.space.shape)[()]
+        picks = xp.concatenate([branch.of(flat).argmax(-1) for branch in self.branches], axis=-1)
+        values = (picks + self.starts).astype(self.space.dtype)
+        return values.reshape(flat.shape[:-1] + self.space.shape)[()]
+
+    def split(self, values: np.ndarray) -> list[Any]:
+        return list(values)
 
     def encode(self, action: Any) -> np.ndarray:
         picks = np.reshape(action, self.counts.shape) - self.starts
@@ -120,6 +165,8 @@ class _Choices:
         return np.concatenate([np.arange(n) == i for i, n in zip(picks, self.counts, strict=True)])
 
     def legal(self, mask: Any) -> np.ndarray:
+        if mask is None:
+            return np.ones(self.counts.sum(), bool)
         mask = _ravel(mask)
         if self.binary and mask.size == self.counts.size:  # Gymnasium's form: 0, 1 or 2 for either
             return np.stack([mask != 1, mask != 0], axis=-1).ravel()

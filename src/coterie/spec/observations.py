@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import assemble, choices, leaves, pick
+from coterie.spec.spaces import Misfit, Path, assemble, choices, field_name, leaves, pick
 
 MASK_KEY = "action_mask"
+WRAPPED_KEY = "observation"
 MIN_IMAGE_SIDE = 16  # smaller grids are read as plain numbers
 
 
@@ -16,7 +17,7 @@ class ObservationCodec:
     """Splits an observation into one float vector and its uint8 images.
 
     Numbers are flattened and choices become one-hot. `xp` is NumPy, or `jax.numpy` where the same
-    steps are traced into an exported policy.
+    steps are traced into an exported policy. An observation that cannot be read raises `Misfit`.
     """
 
     def __init__(self, space: Space, max_pixels: int) -> None:
@@ -28,16 +29,38 @@ class ObservationCodec:
         self.image_shapes = tuple(
             shrink(channels_last(leaf.low), max_pixels).shape for _, leaf in self.image_fields
         )
+        self._pictures = [_Picture(path, leaf) for path, leaf in self.image_fields]
+        self._pieces = [
+            (_Numbers if isinstance(leaf, spaces.Box | spaces.MultiBinary) else _OneHot)(path, leaf)
+            for path, leaf in self.vector_fields
+        ]
+        self._declares_wrapper = isinstance(space, spaces.Dict) and WRAPPED_KEY in space.spaces
+
+    def unwrap(self, observation: Any) -> Any:
+        """Many environments wrap an observation with its mask, and declare only the inside."""
+        if isinstance(observation, dict) and not self._declares_wrapper:
+            return observation.get(WRAPPED_KEY, observation)
+        return observation
 
     def vector(self, observation: Any, xp: Any = np) -> Any:
-        pieces = [_flatten(leaf, pick(observation, path), xp) for path, leaf in self.vector_fields]
-        return pieces[0] if len(pieces) == 1 else xp.concatenate([xp.zeros(0, "float32"), *pieces])
+        """The float32 vector, which may share the observation's memory."""
+        observation = self.unwrap(observation)
+        if len(self._pieces) == 1:
+            return self._pieces[0].flatten(observation, xp)
+        pieces = [piece.flatten(observation, xp) for piece in self._pieces]
+        return xp.concatenate(pieces) if pieces else xp.zeros(0, "float32")
 
     def images(self, observation: Any, xp: Any = np) -> tuple[Any, ...]:
+        observation = self.unwrap(observation)
         return tuple(
-            shrink(channels_last(xp.asarray(pick(observation, path), "uint8")), self.max_pixels)
-            for path, _ in self.image_fields
+            shrink(channels_last(picture.pixels(observation, xp)), self.max_pixels)
+            for picture in self._pictures
         )
+
+    def name_of(self, column: int) -> str:
+        """The field that fills this column of the vector."""
+        ends = np.cumsum([spaces.flatdim(leaf) for _, leaf in self.vector_fields])
+        return self._pieces[np.searchsorted(ends, column, side="right")].name
 
     def decode(self, vector: np.ndarray, images: tuple[np.ndarray, ...]) -> Any:
         """The observation that `vector` and unscaled `images` stand for."""
@@ -74,10 +97,49 @@ def shrink(image: Any, max_pixels: int) -> Any:
     return (blocks // side**2).astype("uint8")
 
 
-def _flatten(space: Any, value: Any, xp: Any) -> Any:
-    if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return xp.asarray(value, "float32").reshape(-1)
-    starts, counts = choices(space)
-    meanings = np.concatenate([s + np.arange(n) for s, n in zip(starts, counts, strict=True)])
-    spread = xp.asarray(value).reshape(-1)[np.repeat(np.arange(len(counts)), counts)]
-    return (spread == meanings).astype("float32")
+class _Field:
+    """One plain space inside an observation."""
+
+    def __init__(self, path: Path, space: Any) -> None:
+        self.path, self.space, self.shape = path, space, space.shape
+        self.name = field_name("observation", path)
+
+    def read(self, observation: Any, xp: Any, dtype: Any = None) -> Any:
+        try:
+            value = xp.asarray(pick(observation, self.path) if self.path else observation, dtype)
+        except (LookupError, TypeError, ValueError):
+            raise Misfit(f"{self.name} is missing, or is not an array of numbers") from None
+        # A lone number may come with or without an axis.
+        if value.shape != self.shape and {value.shape, self.shape} != {(), (1,)}:
+            raise Misfit(f"{self.name} has shape {value.shape}, but its space has {self.shape}")
+        return value
+
+
+class _Numbers(_Field):
+    def flatten(self, observation: Any, xp: Any) -> Any:
+        return self.read(observation, xp, np.float32).ravel()
+
+
+class _OneHot(_Field):
+    def __init__(self, path: Path, space: Any) -> None:
+        super().__init__(path, space)
+        starts, counts = choices(space)
+        self.owners = np.repeat(np.arange(len(counts)), counts)  # the choice behind each column
+        self.meanings = np.concatenate([np.arange(n) for n in counts]) + starts[self.owners]
+
+    def flatten(self, observation: Any, xp: Any) -> Any:
+        value = self.read(observation, xp)
+        hot = value.ravel()[self.owners] == self.meanings
+        if xp is np and np.count_nonzero(hot) != value.size:
+            raise Misfit(f"{self.name} is {value}, which is not in {self.space}")
+        return hot.astype(np.float32)
+
+
+class _Picture(_Field):
+    def pixels(self, observation: Any, xp: Any) -> Any:
+        value = self.read(observation, xp)
+        if value.dtype == np.uint8:
+            return value
+        if xp is np and not np.isfinite(value := self.read(observation, xp, np.float32)).all():
+            raise Misfit(f"{self.name} holds NaN or infinity")
+        return value.clip(0, 255).astype(np.uint8)

@@ -14,19 +14,23 @@ Path = tuple[str | int, ...]
 LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+class Misfit(InputError):
+    """A value cannot be read as its space says. Whoever catches it adds the agent and the step."""
+
+
+def leaves(space: Space, path: Path = (), root: str = "the space") -> Iterator[tuple[Path, Any]]:
     """Each plain space inside `space`, with the keys that lead to it."""
     if isinstance(space, spaces.Dict):
         for key, child in space.items():
-            yield from leaves(child, (*path, key))
+            yield from leaves(child, (*path, key), root)
     elif isinstance(space, spaces.Tuple):
         for index, child in enumerate(space):
-            yield from leaves(child, (*path, index))
+            yield from leaves(child, (*path, index), root)
     elif isinstance(space, LEAVES):
         yield path, space
     else:
         raise InputError(
-            f"{field_name('the space', path)} is {space}, which is not supported. Use Box, "
+            f"{field_name(root, path)} is {space}, which is not supported. Use Box, "
             "Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these."
         )
 
@@ -48,8 +52,10 @@ def field_name(root: str, path: Path) -> str:
     return root + "".join(f"[{key!r}]" for key in path)
 
 
-def choices(space: spaces.Discrete | spaces.MultiDiscrete) -> tuple[np.ndarray, np.ndarray]:
+def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """The first value and the number of values of each choice in a discrete space."""
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2))
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return np.ravel(space.start).astype(int), np.ravel(counts).astype(int)
 

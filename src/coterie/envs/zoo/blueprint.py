@@ -1,0 +1,32 @@
+"""All that a process needs to run copies of a user's environment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coterie.envs.contract import Step
+from coterie.envs.zoo.making import Factory
+from coterie.spec import Actions, EnvSpec
+
+CUT = "cut"  # the total that counts episodes cut at `max_steps`
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    factory: Factory
+    spec: EnvSpec
+    infos: tuple[str, ...]
+    seed: int  # for constructors that draw from the global generators
+
+    def blank_actions(self, copies: int) -> Actions:
+        return tuple(np.zeros((copies, g.size, g.does.width), np.float32) for g in self.spec.groups)
+
+    def blank_step(self, copies: int) -> Step:
+        return Step(
+            reward=np.zeros((copies, len(self.spec.agents)), np.float32),
+            next_view=self.spec.blank(copies),
+            done=np.zeros(copies, bool),
+            view=self.spec.blank(copies),
+            totals={name: np.zeros(copies, np.float32) for name in (CUT, *self.infos)},
+            finals={f"{name}_final": np.zeros(copies, np.float32) for name in self.infos},
+        )

@@ -1,0 +1,66 @@
+"""A user's PettingZoo environment as an `Environment`."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from coterie.envs.contract import Environment
+from coterie.envs.zoo.blueprint import CUT, Blueprint
+from coterie.envs.zoo.isolation import Luck, hosting
+from coterie.envs.zoo.making import Factory, as_parallel, hush
+from coterie.envs.zoo.pool import Pool, best_worker_count
+from coterie.envs.zoo.probe import probe
+from coterie.envs.zoo.simulator import Unshippable, ZooSimulator
+from coterie.errors import InputError
+
+
+class ZooEnvironment(Environment):
+    """The environments that `factory` makes, one for each call without arguments.
+
+    `first` is one that it has made already, which is probed and then closed. `infos` names the
+    numbers in the environment's infos to report. `workers` is how many processes step copies
+    beside this one; None takes whatever is fastest. `seed` seeds the global generators while a
+    copy is being made.
+    """
+
+    def __init__(
+        self,
+        factory: Factory,
+        first: Any = None,
+        *,
+        infos: Sequence[str] = (),
+        workers: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        if CUT in infos:
+            raise InputError(f"The info '{CUT}' needs another name: that one counts cut episodes.")
+        hush()
+        with hosting():
+            with Luck(seed, 0):
+                env = as_parallel(factory() if first is None else first)
+            with closing(env):
+                self.spec, self.step_seconds = probe(env, infos)
+        metadata = getattr(env, "metadata", {})
+        self.fps = metadata.get("render_fps") or self.fps
+        self.blueprint = Blueprint(factory, self.spec, tuple(dict.fromkeys(infos)), seed)
+        self.workers = workers if os.name == "posix" else 0  # they inherit a socket
+        self._pool = Pool()
+
+    def simulator(self, copies: int, max_steps: int, *, render: bool = False) -> ZooSimulator:
+        if self.workers is None:
+            workers = best_worker_count(copies, self.step_seconds)
+        else:
+            workers = min(self.workers, copies - 1)
+        start = partial(ZooSimulator, self.blueprint, self._pool, copies, max_steps, render)
+        try:
+            return start(workers)
+        except Unshippable as reason:
+            self.workers = 0
+            warnings.warn(
+                f"Stepping every copy in this process, as a worker cannot make one: {reason}",
+                stacklevel=2,
+            )
+        return start(0)

@@ -1,0 +1,79 @@
+"""What runs inside a worker: `python -m coterie.envs.zoo.worker CHANNEL PARENT`."""
+
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from coterie.envs.zoo.arrays import Parcel, arrays_in
+from coterie.envs.zoo.batch import Batch
+from coterie.envs.zoo.making import hush
+from coterie.envs.zoo.shipping import ship
+from coterie.errors import InputError, RunError
+
+
+class Share:
+    """One simulator's copies in this worker. Each method answers the request of its name."""
+
+    def open(self, shipped: bytes, indices: range, max_steps: int) -> None:
+        blueprint = pickle.loads(shipped)
+        self.actions = blueprint.blank_actions(len(indices))
+        self.batch = Batch(blueprint, indices, blueprint.blank_step(len(indices)), max_steps)
+        self.inbox, self.outbox = Parcel(arrays_in(self.actions)), Parcel(arrays_in(self.batch.out))
+
+    def reset(self, seed: int) -> bytes:
+        self.batch.reset(seed)
+        return self.outbox.pack()
+
+    def step(self, actions: bytes) -> bytes:
+        self.inbox.unpack(actions)
+        self.batch.step(self.actions)
+        return self.outbox.pack()
+
+    def close(self) -> None:
+        self.batch.close()
+
+
+def serve(channel: Connection) -> None:
+    shares: dict[int, Share] = {}
+    with suppress(EOFError, ConnectionError):  # the parent has hung up
+        while True:
+            key, request, arguments = pickle.loads(channel.recv_bytes())
+            share = shares.pop(key) if request == "close" else shares.setdefault(key, Share())
+            try:
+                reply = pickle.dumps(getattr(share, request)(*arguments))
+            except Exception as error:
+                reply = _pack_error(error)
+            channel.send_bytes(reply)
+
+
+def _pack_error(error: Exception) -> bytes:
+    """Pickles drop tracebacks, so this one travels as a note."""
+    note = "In a worker process:\n" + "".join(traceback.format_exception(error)).rstrip()
+    if not isinstance(error, InputError | RunError):
+        error.add_note(note)
+    try:
+        packed = ship(error)
+        pickle.loads(packed)
+    except Exception:
+        return pickle.dumps(RunError(note))
+    return packed
+
+
+def _die_with(parent: int) -> None:
+    """A closed channel would not reach a worker that is stuck inside the environment."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    descriptor, parent = map(int, sys.argv[1:])
+    os.set_inheritable(descriptor, False)
+    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    hush()
+    serve(Connection(descriptor))
