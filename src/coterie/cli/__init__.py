@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError
 
 import coterie
-from coterie.cli import commands
+from coterie.cli import commands, experiments
 from coterie.console import console
 from coterie.errors import InputError, RunError
 
@@ -20,7 +20,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate(commands.ALL):
+for order, command in enumerate((*commands.ALL, *experiments.ALL)):
     app.command(command, sort_key=order)
 
 

@@ -1,0 +1,126 @@
+"""Running a sweep's jobs on this machine, in a process for each core."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from multiprocessing import Pipe, connection
+
+from coterie import machine
+from coterie.console import notice, size
+from coterie.envs.zoo.pool import _cause as cause_of
+from coterie.envs.zoo.pool import usable_cores
+from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job
+
+USABLE_MEMORY = 0.9
+
+
+class Worker:
+    """A process that trains one run after another, and so imports JAX only once.
+
+    It is started afresh and not through `multiprocessing`, which would run the user's script again.
+    """
+
+    def __init__(self, cores: Sequence[int]) -> None:
+        self.channel, theirs = Pipe()
+        command = [sys.executable, "-P", "-X", "faulthandler", "-m", f"{__package__}.worker"]
+        with theirs, _confined_to(cores):
+            self.process = subprocess.Popen(
+                [*command, str(theirs.fileno()), str(os.getpid())],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # our stdout is kept for results
+                process_group=0,  # Ctrl-C reaches the sweep alone, which passes it on once
+            )
+
+    def give(self, job: Job) -> None:
+        with contextlib.suppress(ConnectionError):  # `outcome` will find out why
+            self.channel.send(job)
+
+    def outcome(self) -> Failure | None:
+        try:
+            return self.channel.recv()
+        except (EOFError, OSError):
+            return Failure(f"Its process {cause_of(self.process.wait())}.")
+
+    def close(self) -> None:
+        self.channel.close()
+        self.process.kill()
+        self.process.wait()
+
+
+def run_locally(
+    jobs: Sequence[Job], workers: int | None, asked_to_stop: Callable[[], bool]
+) -> Generator[Ended, None, None]:
+    """Train the jobs, and yield at least every LOOK_SECONDS until all have ended or stopped."""
+    memory = USABLE_MEMORY * machine.free_memory()
+    shares = core_shares(_worker_count(jobs, workers, memory), machine.cores())
+    _warn_of_disk(jobs)
+    queue, pool = deque(jobs), dict[int, Worker]()
+    busy: dict[int, Job] = {}  # like the pool, by the number of a share of the cores
+    try:
+        while (queue or busy) and not asked_to_stop():
+            for slot in set(range(len(shares))) - busy.keys():
+                if queue and (not busy or _fit([*busy.values(), queue[0]], memory)):
+                    pool[slot] = pool.get(slot) or Worker(shares[slot])
+                    busy[slot] = queue.popleft()
+                    pool[slot].give(busy[slot])
+            ready = connection.wait([pool[slot].channel for slot in busy], LOOK_SECONDS)
+            ended = []
+            for slot in [slot for slot in busy if pool[slot].channel in ready]:
+                failure = pool[slot].outcome()
+                ended.append((busy.pop(slot), failure))
+                if failure or not queue:  # a run that failed may have left its process unsound
+                    pool.pop(slot).close()
+            yield ended
+        for slot in busy:
+            pool[slot].process.terminate()  # a run takes this as a request to save and stop
+        for slot in busy:
+            pool[slot].outcome()
+    finally:
+        for worker in pool.values():
+            worker.close()
+
+
+def core_shares(count: int, cores: Sequence[int]) -> list[Sequence[int]]:
+    """A core each. With fewer workers than cores, robots and users' environments use the rest."""
+    return [cores[slot % len(cores) :: count] for slot in range(count)]
+
+
+def _worker_count(jobs: Sequence[Job], workers: int | None, memory: float) -> int:
+    wanted = min(workers or usable_cores(), len(jobs))
+    room = max(int(memory // min(job.memory for job in jobs)), 1)
+    if room < wanted:
+        notice(
+            f"Memory allows {room} at a time, not {wanted}. A lower run.replay_size allows more."
+        )
+    return min(wanted, room)
+
+
+def _fit(jobs: Sequence[Job], memory: float) -> bool:
+    disk = shutil.disk_usage(jobs[0].run).free
+    return sum(job.memory for job in jobs) <= memory and sum(job.disk for job in jobs) <= disk
+
+
+def _warn_of_disk(jobs: Sequence[Job]) -> None:
+    needed, free = sum(job.disk for job in jobs), shutil.disk_usage(jobs[0].run).free
+    if needed > free:
+        notice(
+            f"Checkpoints may take up to {size(needed)}, and {size(free)} of disk is free. Lower "
+            "run.replay_size, or delete the checkpoint folders of runs as they finish."
+        )
+
+
+@contextlib.contextmanager
+def _confined_to(cores: Sequence[int]) -> Iterator[None]:
+    """A new process, and every thread that it makes, inherits the cores of its starter."""
+    pin, before = getattr(os, "sched_setaffinity", lambda *_: None), machine.cores()
+    pin(0, cores)
+    try:
+        yield
+    finally:
+        pin(0, before)

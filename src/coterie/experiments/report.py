@@ -1,0 +1,97 @@
+"""`report`: read the runs, work out the numbers, and write them down."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from coterie.errors import InputError
+from coterie.experiments.pooling import Task, pool
+from coterie.experiments.results import read_results
+from coterie.experiments.spreadsheet import as_csv
+from coterie.experiments.summary import summarise
+from coterie.runs.files import write_atomically
+from coterie.runs.folder import Location, slug
+
+PAGE = "report.html"
+
+
+def report(
+    *dirs: Location | list[Any],
+    out: Location | None = None,
+    page: bool = True,
+    svg: Location | None = None,
+    csv: Location | None = None,
+    animation: bool = True,
+) -> dict[str, Any]:
+    """Compare all runs in or under `dirs`, and return the mapping that `report --json` prints.
+
+    A list, such as `sweep` returns, counts as its items. The page goes to `out`, or else to
+    report.html. `svg` is a folder for the figures, and `csv` a file for the table of scores.
+    """
+    folders: list[Any] = [
+        folder for given in dirs for folder in (given if isinstance(given, list) else [given])
+    ]
+    results = read_results(folders)
+    asked = {"page": (out or _default_page(folders)) if page else None, "svg": svg, "csv": csv}
+    files = {kind: Path(path).expanduser() for kind, path in asked.items() if path is not None}
+    for kind, endings in (("page", (".html", ".htm")), ("csv", (".csv",))):
+        if kind in files and files[kind].suffix.lower() not in endings:
+            raise InputError(f"'{files[kind]}' must end in {endings[0]}. Give a file's name.")
+
+    tasks = pool(results)
+    summary = summarise(tasks, results)
+    if "csv" in files:
+        _write(files["csv"], as_csv(summary))
+    if files.keys() & {"page", "svg"}:
+        title = results[0].name if len(results) == 1 else _title(folders)
+        _draw(title, tasks, summary, files, animation)
+    return summary | {"files": {kind: str(path) for kind, path in files.items()}}
+
+
+def _draw(
+    title: str,
+    tasks: Sequence[Task],
+    summary: Mapping[str, Any],
+    files: Mapping[str, Path],
+    animation: bool,
+) -> None:
+    from coterie.experiments import figures, page  # Matplotlib is slow to import
+
+    with figures.styled():
+        sections = page.sections(tasks, summary, animated=animation and "page" in files)
+        if "page" in files:
+            _write(files["page"], page.html(title, sections, summary))
+        taken: set[str] = set()
+        for words, text in page.svg_files(sections) if "svg" in files else ():
+            _write(files["svg"] / f"{_unique(words, taken)}.svg", text)
+
+
+def _unique(words: Iterable[str], taken: set[str]) -> str:
+    name = stem = "_".join(slug(word)[:48] for word in words)
+    if name.casefold() in taken:
+        name = f"{stem}_{len(taken)}"
+    taken.add(name.casefold())
+    return name
+
+
+def _default_page(folders: Sequence[Location]) -> Path:
+    only = Path(folders[0]).expanduser()
+    return only / PAGE if len(folders) == 1 and os.access(only, os.W_OK) else Path(PAGE)
+
+
+def _title(folders: Sequence[Location]) -> str:
+    paths = [Path(folder).expanduser().resolve() for folder in folders]
+    if len(paths) > 3:
+        paths = [Path(os.path.commonpath(paths))]
+    return ", ".join(dict.fromkeys(path.name for path in paths)) or "Runs"
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, text.encode(errors="replace"))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write '{path}': {error.strerror}. Choose another place."
+        ) from None

@@ -1,0 +1,76 @@
+"""Estimates from a few seeds, with 95% intervals, after Agarwal et al. (2021).
+
+A stratum is one method's scores in one environment. Statistics take strata whose last axis is the
+seed, so that the same function serves the scores themselves and a batch of resamples.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+MIN_SEEDS = 3  # two scores have only three different resamples
+RESAMPLES = 5000
+TAIL = 0.025
+
+Strata = Sequence[np.ndarray]
+
+
+class Estimate(TypedDict):
+    value: float
+    interval: list[float] | None
+
+
+def mean(strata: Strata) -> np.ndarray:
+    """Each environment counts the same, however many seeds it has."""
+    return np.mean([scores.mean(-1) for scores in strata], axis=0)
+
+
+def interquartile_mean(strata: Strata) -> np.ndarray:
+    """The mean of all scores but the lowest and the highest quarter, rounded down."""
+    scores = np.sort(np.concatenate(strata, axis=-1))
+    count = scores.shape[-1]
+    return scores[..., count // 4 : count - count // 4].mean(-1)
+
+
+def improvement(strata: Strata) -> np.ndarray:
+    """The chance that a run of ours beats a run of theirs, where a tie counts half.
+
+    The strata are ours and theirs in the first environment, then in the second, and so on.
+    """
+    chances = [
+        (1 + np.sign(ours[..., :, None] - theirs[..., None, :]).mean((-2, -1))) / 2
+        for ours, theirs in zip(strata[::2], strata[1::2], strict=True)
+    ]
+    return np.mean(chances, axis=0)
+
+
+def estimate(statistic: Callable[[Strata], np.ndarray], scores: Sequence[ArrayLike]) -> Estimate:
+    """A statistic with its percentile interval, from resampling the seeds within each stratum."""
+    strata = [np.asarray(stratum, float) for stratum in scores]
+    found = Estimate(value=float(statistic(strata)), interval=None)
+    if min(map(len, strata)) >= MIN_SEEDS:
+        rng = np.random.default_rng(0)  # so that the same runs give the same report
+        batch = (RESAMPLES // 10,)  # in batches, as `improvement` compares every pair of seeds
+        resampled = [
+            statistic([rng.choice(stratum, batch + stratum.shape) for stratum in strata])
+            for _ in range(10)
+        ]
+        found["interval"] = np.quantile(resampled, [TAIL, 1 - TAIL]).tolist()
+    return found
+
+
+def margin(curves: np.ndarray) -> np.ndarray | None:
+    """Half the width of Student's interval for the mean of (seeds, points) curves."""
+    if (seeds := len(curves)) < MIN_SEEDS:
+        return None
+    return stdtrit(seeds - 1, 1 - TAIL) * curves.std(0, ddof=1) / np.sqrt(seeds)
+
+
+def normalised(strata: Sequence[ArrayLike]) -> list[np.ndarray]:
+    """Several methods' scores in one environment, from 0 for the worst run to 1 for the best."""
+    arrays = [np.asarray(stratum, float) for stratum in strata]
+    low, high = min(a.min() for a in arrays), max(a.max() for a in arrays)
+    return [(a - low) / (high - low) if high > low else np.full_like(a, 0.5) for a in arrays]

@@ -1,0 +1,135 @@
+"""`sweep`: check every cell, give each run a folder, and train those that are not finished."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from coterie.console import console, notice
+from coterie.envs import catalogue
+from coterie.errors import InputError, RunError
+from coterie.experiments import cluster, local
+from coterie.experiments.board import Board
+from coterie.experiments.checking import check
+from coterie.experiments.design import Design, Seeds, design
+from coterie.experiments.finding import is_run
+from coterie.experiments.job import Failure, Job
+from coterie.experiments.placing import place
+from coterie.runs.folder import Location, Run
+from coterie.training import interrupts
+from coterie.training.recipes import flatten
+
+
+def sweep(
+    envs: catalogue.Source | Sequence[catalogue.Source] | None = None,
+    *,
+    out: Location,
+    algos: str | Sequence[str] | None = None,
+    seeds: Seeds | None = None,
+    steps: int | None = None,
+    recipe: str | None = None,
+    config: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    cases: Sequence[Mapping[str, Any]] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+) -> list[Run]:
+    """Train every combination of environment, algorithm, grid point and seed, and return the runs.
+
+    `envs`, `algos`, `seeds`, `grid` and `cases` replace those of the config's [sweep] table. Runs
+    that `out` holds already are not repeated. If any run fails, the rest are trained all the same,
+    and a `RunError` then lists the failures.
+    """
+    if isinstance(algos, str):
+        algos = [name.strip() for name in algos.split(",") if name.strip()]
+    environments = envs if envs is None or isinstance(envs, list | tuple) else [envs]
+    asked = {"environments": environments, "algos": algos, "seeds": seeds}
+    named = {"steps": steps, "recipe": recipe}
+    flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
+    plan = design(config, asked | {"grid": grid or None, "cases": cases or None}, flags)
+    return carry_out(plan, out, workers=workers, ray=ray, progress=progress)
+
+
+def carry_out(
+    plan: Design, out: Location, *, workers: int | None, ray: str | None, progress: bool
+) -> list[Run]:
+    if workers is not None and workers < 1:
+        raise InputError(f"workers = {workers}: give 1 or more, or leave it out for one per core.")
+    if is_run(folder := Path(out).expanduser().resolve()):
+        raise InputError(f"'{out}' is a run, and a sweep needs a folder of runs. Change --out.")
+    # Or else the first process to touch a GPU, which is this one, takes most of its memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    verdict = check(plan.cells)
+    for reason in verdict.skipped:
+        notice(f"Skipping on {reason}")
+    for name, failure in verdict.crashed.items():
+        notice(f"Going on without {name}: {failure.cause}")
+
+    with contextlib.ExitStack() as stack:
+        if ray is not None:
+            stack.enter_context(cluster.connected(ray))
+        stack.enter_context(Run.claim(out, "sweep").locked())
+        placed = place(verdict.conditions, plan.seeds, folder)
+        # Seed by seed, so that a sweep that is cut short has something of every method.
+        everything = [
+            Job(run, each.settings["steps"], each.factory, each.memory, each.disk)
+            for runs in zip(*placed, strict=True)
+            for each, run in zip(verdict.conditions, runs, strict=True)
+        ]
+        jobs = [job for job in everything if not _is_finished(job)]
+        if progress:
+            counts = f"{len(jobs)} to train, {len(everything) - len(jobs)} finished already"
+            console.print(f"Sweep in {out}: {counts}", style="bold")
+        failures = _train(jobs, folder, workers, ray is not None, progress) if jobs else {}
+    _raise_if_any(verdict.crashed | failures)
+    return [run for runs in placed for run in runs]
+
+
+def _train(
+    jobs: list[Job], folder: Path, workers: int | None, on_ray: bool, shown: bool
+) -> dict[str, Failure]:
+    for job in jobs:
+        _mark(job.run, "waiting")
+    failures, runner = {}, cluster.run_on_ray if on_ray else local.run_locally
+    with (
+        interrupts.deferred() as asked_to_stop,
+        Board(jobs, folder, shown) as board,
+        contextlib.closing(runner(jobs, workers, asked_to_stop.is_set)) as looks,
+    ):
+        for ended in looks:
+            for job, failure in ended:
+                board.end(job, failure)
+                if failure:
+                    failures[board.name(job)] = failure
+                    _mark(job.run, "failed", error=failure.cause)
+            board.update()
+    if asked_to_stop.is_set():
+        raise KeyboardInterrupt("The runs are saved. Run the same sweep again to finish them.")
+    return failures
+
+
+def _is_finished(job: Job) -> bool:
+    return job.run.status["state"] == "finished" and job.run.config["steps"] == job.steps
+
+
+def _mark(run: Run, state: str, **details: Any) -> None:
+    """Unless another process has the run, the disk is full, or it is whole at a shorter length."""
+    with contextlib.suppress(InputError, OSError), run.locked():
+        if run.status["state"] != "finished":
+            run.set_status(state, **details)
+
+
+def _raise_if_any(failures: dict[str, Failure]) -> None:
+    if not failures:
+        return
+    tracebacks = {failure.cause: failure.traceback for failure in failures.values()}
+    for traceback in filter(None, tracebacks.values()):
+        console.print(traceback)
+    causes = "".join(f"\n  {name}: {failure.cause}" for name, failure in failures.items())
+    raise RunError(
+        f"{len(failures)} of the sweep's runs could not finish:{causes}\n"
+        "Run the same sweep again to retry only those."
+    )
