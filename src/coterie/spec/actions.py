@@ -19,7 +19,7 @@ class Branch(NamedTuple):
     discrete: bool
     size: int
     start: int  # its first column in the flat action
-    count: int = 1
+    count: int = 1  # type: ignore[assignment]  # hides tuple.count
 
     @property
     def columns(self) -> slice:
@@ -44,10 +44,7 @@ class ActionCodec:
         self.branches = tuple(branch for _, field in self.fields for branch in field.branches)
         self._discrete = [(p, field) for p, field in self.fields if isinstance(field, _Choices)]
         self._choices = [branch for branch in self.branches if branch.discrete]
-        self._maskable = np.zeros(self.width, bool)
-        for branch in self._choices:
-            self._maskable[branch.columns] = True
-        self._mask_size = int(self._maskable.sum())
+        self.mask_size = sum(branch.size * branch.count for branch in self._choices)
 
     def decode(self, flat: Any, xp: Any = np) -> Any:
         """One agent's action, always inside the space. `xp` is NumPy or `jax.numpy`."""
@@ -64,27 +61,30 @@ class ActionCodec:
         pieces = [field.encode(pick(action, path)) for path, field in self.fields]
         return np.concatenate(pieces, dtype=np.float32)
 
-    def legal(self, mask: Any) -> np.ndarray:
+    def legal(self, mask: Any, xp: Any = np) -> Any:
         """Which columns an action mask allows. It is nested like the space, or one flat array.
 
         None allows everything. So does a choice with nothing legal, as when an episode is over.
         """
-        allowed = np.ones(self.width, bool)
         if mask is None or not self._discrete:
-            return allowed
+            return np.ones(self.width, bool)
         try:
-            flat = self._flatten_mask(mask).astype(np.float32)
+            flat = self._flatten_mask(mask, xp).astype(np.float32) > 0
         except (LookupError, TypeError, ValueError):
             raise Misfit(f"action_mask is not laid out like {self.space}") from None
-        if flat.size != self._mask_size:
+        if flat.size != self.mask_size:
             raise Misfit(
-                f"action_mask has {flat.size} entries, but {self.space} needs {self._mask_size}"
+                f"action_mask has {flat.size} entries, but {self.space} needs {self.mask_size}"
             )
-        allowed[self._maskable] = flat > 0
-        for branch in self._choices:
-            options = branch.of(allowed)
-            options |= ~options.any(-1, keepdims=True)
-        return allowed
+        allowed = []
+        for branch in self.branches:
+            if branch.discrete:
+                options = branch._replace(start=0).of(flat)
+                allowed.append((options | ~options.any(-1, keepdims=True)).ravel())
+                flat = flat[options.size :]
+            else:
+                allowed.append(np.ones(branch.size, bool))
+        return xp.concatenate(allowed)
 
     def sample(self, rng: np.random.Generator, allowed: np.ndarray) -> np.ndarray:
         """Flat actions, uniform over what is `allowed`, which may have leading axes."""
@@ -94,10 +94,11 @@ class ActionCodec:
             branch.of(flat)[:] = np.arange(branch.size) == best
         return flat
 
-    def _flatten_mask(self, mask: Any) -> np.ndarray:
+    def _flatten_mask(self, mask: Any, xp: Any) -> Any:
+        fields = self._discrete
         if isinstance(mask, Mapping | tuple) and self.fields[0][0]:
-            return np.concatenate([field.legal(pick(mask, path)) for path, field in self._discrete])
-        return self._discrete[0][1].legal(mask) if len(self._discrete) == 1 else _ravel(mask)
+            return xp.concatenate([field.legal(pick(mask, path), xp) for path, field in fields])
+        return fields[0][1].legal(mask, xp) if len(fields) == 1 else _ravel(mask, xp)
 
 
 class _Numbers:
@@ -164,16 +165,16 @@ class _Choices:
             raise ValueError(f"{action} is not in {self.space}")
         return np.concatenate([np.arange(n) == i for i, n in zip(picks, self.counts, strict=True)])
 
-    def legal(self, mask: Any) -> np.ndarray:
+    def legal(self, mask: Any, xp: Any) -> Any:
         if mask is None:
             return np.ones(self.counts.sum(), bool)
-        mask = _ravel(mask)
+        mask = _ravel(mask, xp)
         if self.binary and mask.size == self.counts.size:  # Gymnasium's form: 0, 1 or 2 for either
-            return np.stack([mask != 1, mask != 0], axis=-1).ravel()
+            return xp.stack([mask != 1, mask != 0], axis=-1).ravel()
         return mask
 
 
-def _ravel(mask: Any) -> np.ndarray:
+def _ravel(mask: Any, xp: Any) -> Any:
     if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
-        return np.concatenate([_ravel(piece) for piece in mask])
-    return np.ravel(mask)
+        return xp.concatenate([_ravel(piece, xp) for piece in mask])
+    return xp.ravel(mask)

@@ -57,7 +57,7 @@ class ObservationCodec:
             for picture in self._pictures
         )
 
-    def name_of(self, column: int) -> str:
+    def name_of(self, column: int | np.integer) -> str:
         """The field that fills this column of the vector."""
         ends = np.cumsum([spaces.flatdim(leaf) for _, leaf in self.vector_fields])
         return self._pieces[np.searchsorted(ends, column, side="right")].name
@@ -93,7 +93,7 @@ def shrink(image: Any, max_pixels: int) -> Any:
     rows, columns = height // side, width // side
     strips = image[: rows * side].reshape(rows, side, -1).sum(1, dtype="int32")
     strips = strips.reshape(rows, width, channels)
-    blocks = sum(strips[:, offset : columns * side : side] for offset in range(side))
+    blocks: Any = sum(strips[:, offset : columns * side : side] for offset in range(side))
     return (blocks // side**2).astype("uint8")
 
 

@@ -12,9 +12,9 @@ from coterie.envs.zoo.breaches import breaches_at
 from coterie.envs.zoo.environment import ZooEnvironment
 from coterie.envs.zoo.isolation import Luck, hosting
 from coterie.envs.zoo.making import make
-from coterie.envs.zoo.play import play
+from coterie.envs.zoo.play import play, random_actions
 from coterie.errors import RunError
-from coterie.spec import Actions, EnvSpec, Group, View
+from coterie.spec import Group
 
 
 def survey(
@@ -40,19 +40,6 @@ def survey(
         **_try_out(environment, steps, seconds, max_steps, seed),
         "breaches": _breaches(environment, steps, seconds, seed) if is_zoo else [],
     }
-
-
-def random_actions(spec: EnvSpec, view: View, rng: np.random.Generator) -> Actions:
-    """A uniformly random legal action for every agent in every copy."""
-    return tuple(
-        group.does.sample(
-            rng,
-            np.ones((len(view.alive), group.size, group.does.width), bool)
-            if seen.mask is None
-            else np.asarray(seen.mask),
-        )
-        for group, seen in zip(spec.groups, view.observations, strict=True)
-    )
 
 
 def _describe(group: Group) -> dict[str, Any]:

@@ -50,7 +50,9 @@ class ZooEnvironment(Environment):
         self._pool = Pool()
 
     def simulator(self, copies: int, max_steps: int, *, render: bool = False) -> ZooSimulator:
-        if self.workers is None:
+        if render:  # watching plays a few episodes, for which workers would not pay
+            workers = 0
+        elif self.workers is None:
             workers = best_worker_count(copies, self.step_seconds)
         else:
             workers = min(self.workers, copies - 1)
@@ -60,7 +62,7 @@ class ZooEnvironment(Environment):
         except Unshippable as reason:
             self.workers = 0
             warnings.warn(
-                f"Stepping every copy in this process, as a worker cannot make one: {reason}",
+                f"The environment cannot run in workers, so all copies run here: {reason}",
                 stacklevel=2,
             )
         return start(0)

@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 
 @contextmanager
 def hosting() -> Iterator[None]:
     """Run users' code with its prints sent to stderr, and put the global generators back after."""
-    python, numpy = random.getstate(), np.random.get_bit_generator()
+    python, numpy = random.getstate(), get_bit_generator()
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
         random.setstate(python)
-        np.random.set_bit_generator(numpy)
+        set_bit_generator(numpy)
 
 
 class Luck:
@@ -37,7 +38,7 @@ class Luck:
         return int(self._seeds.integers(2**31))
 
     def __enter__(self) -> None:
-        np.random.set_bit_generator(self._numpy)
+        set_bit_generator(self._numpy)
         random.setstate(self._python)
 
     def __exit__(self, *_: object) -> None:

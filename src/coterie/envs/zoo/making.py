@@ -1,8 +1,9 @@
 """From a user's factory to a `ParallelEnv`."""
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from farama_notifications import notifications
@@ -43,8 +44,24 @@ def as_parallel(env: Any) -> Any:
     return env
 
 
+@contextmanager
+def _without_mujoco_warnings() -> Iterator[None]:
+    """MuJoCo would repeat for every copy what it said of the first, and log it to a file."""
+    mujoco = sys.modules.get("mujoco")
+    if mujoco is None:
+        yield
+        return
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
+
+
+@_without_mujoco_warnings()
 def make(factory: Factory, *, render: bool = False) -> Any:
-    """A new environment, which with `render` draws into arrays and opens no window."""
+    """One more copy, which with `render` draws into arrays and opens no window."""
     if not render:
         return as_parallel(factory())
     try:

@@ -1,4 +1,4 @@
-"""Random legal play of one bare environment, to find out what it is like."""
+"""Random legal play, to find out what an environment is like."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ import numpy as np
 
 from coterie.envs.zoo.isolation import Luck
 from coterie.envs.zoo.protocol import Report
-from coterie.spec import ActionCodec
+from coterie.spec import ActionCodec, Actions, EnvSpec, View
 from coterie.spec.spaces import Misfit
 
 
@@ -21,7 +21,7 @@ class Moment(NamedTuple):
 
 
 def play(env: Any, codecs: Mapping[Any, ActionCodec], seed: int) -> Iterator[Moment]:
-    """Episode after episode, without end. Use it inside `hosting`."""
+    """Episode after episode of one bare environment, without end. Use it inside `hosting`."""
     luck, rng = Luck(seed), np.random.default_rng(seed)
     while True:
         actions: dict[Any, Any] = {}
@@ -37,6 +37,19 @@ def play(env: Any, codecs: Mapping[Any, ActionCodec], seed: int) -> Iterator[Mom
             if not playing:
                 break
             actions = {a: _random_action(codecs[a], report.mask(a)[1], rng) for a in playing}
+
+
+def random_actions(spec: EnvSpec, view: View, rng: np.random.Generator) -> Actions:
+    """A uniformly random legal action for every agent in every copy."""
+    return tuple(
+        group.does.sample(
+            rng,
+            np.ones((len(view.alive), group.size, group.does.width), bool)
+            if seen.mask is None
+            else np.asarray(seen.mask),
+        )
+        for group, seen in zip(spec.groups, view.observations, strict=True)
+    )
 
 
 def _random_action(codec: ActionCodec, mask: Any, rng: np.random.Generator) -> Any:

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from coterie import machine
 from coterie.errors import RunError
 
 WAKE_SECONDS = 250e-6  # what using workers at all adds to a step, with a margin for their start
@@ -31,7 +32,7 @@ def best_worker_count(copies: int, step_seconds: float) -> int:
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(machine.cores())
     with suppress(OSError, ValueError):  # a container may have a quota below its affinity
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, math.ceil(quota / period))

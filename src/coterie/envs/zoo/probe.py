@@ -41,7 +41,8 @@ def probe(env: Any, infos: Sequence[str]) -> Findings:
     speakers = declared_speakers(getattr(env, "metadata", {}), codecs)
 
     masks: dict[Any, Any] = {}
-    states, seen, seconds = [], [], []
+    states: list[np.ndarray | None] = []
+    seen, seconds = [], []
     for moment in islice(play(env, codecs, SEED), MOMENTS):
         masks |= {a: moment.report.mask(a)[0] or masks.get(a) for a in moment.playing}
         seconds.append(moment.seconds)
@@ -80,7 +81,7 @@ def _group_agents(env: Any) -> list[tuple[Group, list[Any]]]:
 
 def _space(env: Any, agent: Any, kind: str) -> Space:
     name = f"The {kind} space of agent '{agent}'"
-    if not hasattr(env, f"{kind}_spaces") and _is_inherited(env, f"{kind}_space"):
+    if _is_inherited(env, f"{kind}_space") and not hasattr(env, f"{kind}_spaces"):
         raise InputError(f"{name} is not declared. Give the environment {kind}_space(agent).")
     getter = getattr(env, f"{kind}_space")
     if not callable(getter):

@@ -13,6 +13,7 @@ from coterie.envs.zoo.arrays import Parcel, arrays_in, map_arrays
 from coterie.envs.zoo.batch import Batch
 from coterie.envs.zoo.blueprint import Blueprint
 from coterie.envs.zoo.pool import Pool, Worker
+from coterie.envs.zoo.rehearsal import rehearse
 from coterie.envs.zoo.shipping import ship
 from coterie.errors import RunError
 from coterie.spec import Actions, View
@@ -64,11 +65,7 @@ class ZooSimulator(Simulator):
             out = map_arrays(itemgetter(ours), self._out)
             self._batch = Batch(blueprint, range(copies)[ours], out, max_steps, render)
             cleanup.callback(self._batch.close)
-            try:
-                for remote in self._remotes:
-                    remote.worker.answer()
-            except Exception as error:
-                raise Unshippable(repr(error)) from error
+            self._vet(blueprint)
             self._cleanup = cleanup.pop_all()
 
     @property
@@ -102,6 +99,18 @@ class ZooSimulator(Simulator):
     def close(self) -> None:
         self._cleanup.close()
 
+    def _vet(self, blueprint: Blueprint) -> None:
+        """Wait until the workers have made their copies, and see that they are like ours."""
+        workers = [remote.worker for remote in self._remotes]
+        for worker in workers:
+            _answer_or_give_up(worker)
+        if workers and workers[-1].users == 1:  # else an earlier simulator has tried it
+            workers[-1].ask(self._key, "rehearse")
+            ours = rehearse(blueprint)
+            # An environment that ignores its seed differs from itself too, and may use workers.
+            if _answer_or_give_up(workers[-1]) != ours and rehearse(blueprint) == ours:
+                raise Unshippable("it plays differently there. Was its module changed once loaded?")
+
     def _gather(self) -> None:
         for remote in self._remotes:
             remote.results.unpack(remote.worker.answer())
@@ -116,6 +125,15 @@ class ZooSimulator(Simulator):
             worker.ask(key, "close")
             with suppress(Exception):
                 worker.answer()
+
+
+def _answer_or_give_up(worker: Worker) -> object:
+    try:
+        return worker.answer()
+    except Exception as error:
+        if not worker.is_idle:  # it died, as this process might if it tried the same
+            raise
+        raise Unshippable(repr(error)) from error
 
 
 def _shipped(blueprint: Blueprint) -> bytes:

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from coterie.envs.zoo.arrays import Parcel, arrays_in
 from coterie.envs.zoo.batch import Batch
 from coterie.envs.zoo.making import hush
+from coterie.envs.zoo.rehearsal import rehearse
 from coterie.envs.zoo.shipping import ship
 from coterie.errors import InputError, RunError
 
@@ -20,10 +21,13 @@ class Share:
     """One simulator's copies in this worker. Each method answers the request of its name."""
 
     def open(self, shipped: bytes, indices: range, max_steps: int) -> None:
-        blueprint = pickle.loads(shipped)
+        self.blueprint = blueprint = pickle.loads(shipped)
         self.actions = blueprint.blank_actions(len(indices))
         self.batch = Batch(blueprint, indices, blueprint.blank_step(len(indices)), max_steps)
         self.inbox, self.outbox = Parcel(arrays_in(self.actions)), Parcel(arrays_in(self.batch.out))
+
+    def rehearse(self) -> bytes:
+        return rehearse(self.blueprint)
 
     def reset(self, seed: int) -> bytes:
         self.batch.reset(seed)

@@ -1,0 +1,177 @@
+"""Users' PettingZoo environments, stepped in worker processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+import traceback
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import toy_envs as toys
+
+from coterie import plugins
+from coterie.envs.zoo import ZooEnvironment, pool
+from coterie.envs.zoo.arrays import arrays_in
+from coterie.envs.zoo.play import random_actions
+from coterie.errors import RunError
+
+
+def record(environment, workers, steps=30):
+    """Every array that five copies return, in order."""
+    rng = np.random.default_rng(0)
+    with environment.simulator(5, 7) as simulator:
+        assert len(simulator.workers) == workers
+        results = [view := simulator.reset(3)]
+        for _ in range(steps):
+            results.append(simulator.step(random_actions(environment.spec, view, rng)))
+            view = results[-1].view
+    return np.concatenate(arrays_in(tuple(results)), axis=None)
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Everything(toys.Masked):
+    """Masks, a state, infos, global randomness, prints, and an agent that leaves early."""
+
+    def is_present(self, agent):
+        return agent == "agent_0" or self.time < self.tag % 9 + 1
+
+    def reward(self, agent):
+        print("paying", agent)
+        return toys.Careless.observe(self, agent).sum()
+
+    def info(self, agent):
+        return {"ticks": self.time}
+
+    layout = 0
+
+
+def speaker_listener():
+    from mpe2 import simple_speaker_listener_v4
+
+    return simple_speaker_listener_v4.parallel_env()
+
+
+@pytest.mark.parametrize(
+    ("factory", "infos", "workers"), [(Everything, ["ticks"], 2), (speaker_listener, [], 1)]
+)
+def test_workers_give_the_same_results_and_keep_off_stdout(factory, infos, workers, capfd):
+    here, there = (record(ZooEnvironment(factory, infos=infos, workers=n), n) for n in (0, workers))
+    np.testing.assert_array_equal(here, there)
+    assert capfd.readouterr().out == ""
+
+
+def test_simulators_share_workers_until_the_last_closes(tmp_path):
+    (tmp_path / "my_env.py").write_text("import toy_envs\nclass Mine(toy_envs.Clock): pass")
+    environment = ZooEnvironment(plugins.load(f"{tmp_path}/my_env.py:Mine"), workers=1)
+    with environment.simulator(2, 10) as training:
+        actions = random_actions(environment.spec, training.reset(0), np.random.default_rng(0))
+        training.step(actions)
+        with environment.simulator(4, 10) as evaluation:
+            evaluation.reset(1)
+            (worker,) = evaluation.workers
+        assert training.workers == [worker]
+        assert training.step(actions).view.state[:, 1].tolist() == [2, 2]
+    assert is_gone(worker)
+
+
+def test_a_factory_that_cannot_be_pickled_runs_here():
+    lock = threading.Lock()
+    with pytest.warns(UserWarning, match="all copies run here.*lock"):
+        record(ZooEnvironment(lambda: lock and toys.Clock(), workers=1), workers=0, steps=1)
+
+
+def test_an_environment_changed_since_its_import_runs_here(monkeypatch):
+    monkeypatch.setattr(toys.Clock, "reward", lambda *_: 42.0)
+    with pytest.warns(UserWarning, match="plays differently"):
+        record(ZooEnvironment(toys.Clock, workers=1), workers=0, steps=1)
+
+
+def run_into(hazard):
+    factory = partial(toys.Hazardous, hazard, at=5, home=os.getpid())
+    record(ZooEnvironment(factory, workers=1), workers=1)
+
+
+def test_an_exception_in_a_worker_keeps_its_type_and_traceback():
+    def misbehave():
+        raise KeyError("no such crate")
+
+    with pytest.raises(KeyError, match="no such crate") as caught:
+        run_into(misbehave)
+    assert "in misbehave" in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("hazard", "cause"),
+    [
+        (partial(os._exit, 3), "exited with status 3"),
+        (partial(signal.raise_signal, signal.SIGKILL), "killed by SIGKILL"),
+    ],
+)
+def test_a_worker_that_dies_ends_the_run_with_its_cause(hazard, cause):
+    with pytest.raises(RunError, match=cause):
+        run_into(hazard)
+
+
+def test_a_script_without_a_main_guard_survives_ctrl_c_and_leaves_no_orphan(tmp_path):
+    script = """
+        import os, sys, time
+        import toy_envs
+        from coterie.envs.zoo import ZooEnvironment
+
+        def hang():
+            print("stuck with JAX" if "jax" in sys.modules else "stuck")
+            time.sleep(60)
+
+        home = os.getpid()
+        environment = ZooEnvironment(lambda: toy_envs.Hazardous(hang, 5, home), workers=1)
+        simulator = environment.simulator(2, 100)
+        simulator.reset(0)
+        try:
+            print(*simulator.workers, flush=True)
+            time.sleep(60)
+        except KeyboardInterrupt:
+            while True:
+                simulator.step(environment.blueprint.blank_actions(2))
+    """
+    preamble = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    (tmp_path / "script.py").write_text(preamble + textwrap.dedent(script))
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "script.py"],
+        env=os.environ | {"PYTHONPATH": str(Path(toys.__file__).parent)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    ) as parent:
+        try:
+            worker = int(parent.stdout.readline())
+            os.killpg(parent.pid, signal.SIGINT)  # as a terminal does
+            assert parent.stderr.readline() == "stuck\n"
+        finally:
+            parent.kill()
+    deadline = time.monotonic() + 10
+    while not is_gone(worker):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("cores", "copies", "step_seconds", "workers"),
+    [(2, 16, 1e-4, 1), (2, 16, 5e-6, 0), (1, 16, 1.0, 0), (8, 1, 1.0, 0), (64, 4, 1e-2, 3)],
+)
+def test_workers_are_used_only_where_they_pay(monkeypatch, cores, copies, step_seconds, workers):
+    monkeypatch.setattr(pool, "usable_cores", lambda: cores)
+    assert pool.best_worker_count(copies, step_seconds) == workers
