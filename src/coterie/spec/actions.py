@@ -152,9 +152,12 @@ class _Choices:
             start = self.branches[-1].columns.stop
 
     def decode(self, flat: Any, xp: Any) -> Any:
+        if not self.space.shape:  # the usual case, at a third of the cost
+            best = flat[..., self.branches[0].columns].argmax(-1)
+            return (best + self.starts[0]).astype(self.space.dtype)
         picks = xp.concatenate([branch.of(flat).argmax(-1) for branch in self.branches], axis=-1)
         values = (picks + self.starts).astype(self.space.dtype)
-        return values.reshape(flat.shape[:-1] + self.space.shape)[()]
+        return values.reshape(flat.shape[:-1] + self.space.shape)
 
     def split(self, values: np.ndarray) -> list[Any]:
         return list(values)

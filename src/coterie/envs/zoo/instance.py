@@ -8,6 +8,7 @@ import numpy as np
 
 from coterie.envs.contract import Step
 from coterie.envs.zoo.blueprint import CUT, Blueprint
+from coterie.envs.zoo.drawing import draw
 from coterie.envs.zoo.isolation import Luck
 from coterie.envs.zoo.making import make
 from coterie.envs.zoo.protocol import Report, flat_state, number
@@ -209,15 +210,8 @@ class Instance:
                     raise self._fault(misfit, agent) from None
 
     def _draw(self) -> None:
-        frame = None
-        with Luck(0), suppress(NotImplementedError):  # so that watching changes no episode
-            frame = self.env.render()
-        if np.ndim(frame) != 3 or np.shape(frame)[2] not in (3, 4):  # type: ignore[arg-type]
-            raise InputError(
-                "The environment drew no picture. Let its function take render_mode, and have "
-                "render() return a (height, width, 3) array when that is 'rgb_array'."
-            )
-        self.frame = np.asarray(frame)[..., :3].astype(np.uint8)
+        with Luck(0):  # so that watching changes no episode
+            self.frame = draw(self.env)
 
     def _fault(self, problem: object, agent: Any = None) -> RunError:
         who = "The environment" if agent is None else f"Agent '{agent}'"
