@@ -80,7 +80,7 @@ def report(
 
 def _show(summary: Mapping[str, Any]) -> None:
     def estimate(found: Mapping[str, Any]) -> str:
-        interval = " to ".join(map(printing.number, found["interval"] or ()))
+        interval = ", ".join(map(printing.number, found["interval"] or ()))
         return printing.number(found["value"]) + (f" ({interval})" if interval else "")
 
     for task in summary["environments"]:

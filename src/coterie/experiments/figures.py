@@ -77,13 +77,15 @@ def learning_curves(
         axes.plot(x, mean, color=colour, linestyle=dash, marker=marker, markersize=4, label=name)
         if margin is not None:
             axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.15, lw=0)
+            if len(x) == 1:  # a band with no width would not show
+                axes.vlines(x, mean - margin, mean + margin, color=colour, alpha=0.2, lw=8)
         for stage, at in stages.items():
             spot = (at / scale, np.interp(at / scale, x, mean))
             ring = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colour, "lw": 1}
             axes.text(*spot, str(stage), color=colour, size=7, ha="center", va="center", bbox=ring)
     axes.set_xlim(left=0)
     axes.set_xlabel(unit)
-    axes.set_ylabel(printable(metric.removesuffix("_mean")))
+    axes.set_ylabel(printable(metric.removesuffix("_mean").replace("sampled_", "sampled ")))
     if against == "step":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     is_share = metric.removeprefix("sampled_") in SHARES
@@ -101,6 +103,7 @@ def final_scores(
     figure, axes = _canvas(0.6 + ROW * len(rows), left=0.15)
     for row, (name, scores, iqm) in enumerate(rows):
         colour = palette[name].colour
+        axes.axhline(row, color=colour, lw=0.5, alpha=0.35)
         if iqm["interval"]:
             axes.plot(iqm["interval"], [row] * 2, c=colour, lw=11, alpha=0.2, solid_capstyle="butt")
         axes.plot(iqm["value"], row, "|", color=colour, markersize=13, markeredgewidth=2)

@@ -45,6 +45,4 @@ def natural(name: str) -> list[Any]:
 
 def written(value: Any) -> str:
     """A setting's value as one would give it to `--set`."""
-    if value is None:
-        return "unset"
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)

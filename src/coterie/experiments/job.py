@@ -80,7 +80,8 @@ def _require_same_code(run: Run, factory: Any) -> None:
     from coterie.training.api import fingerprints
     from coterie.training.resolve import resolve
 
-    if not (recorded := run.status.get("code")):
+    recorded = run.status.get("code", {})
+    if recorded.keys() <= {"factory"}:  # which came with the job
         return
     config, _ = resolve(factory, flatten(run.config), {})
     for part, now in fingerprints(config, factory or config.headline.environment).items():

@@ -115,8 +115,9 @@ def _lexicon(result: Result) -> Markup:
 def _number(value: float | None) -> str:
     if value is None:
         return "–"
-    text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.{3 + (abs(value) >= 10)}g}"
-    return text.rstrip(".").replace("-", "−")
+    decimals = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
+    text = f"{value:.1e}" if 0 < abs(value) < 0.005 else f"{value:,.{decimals}f}"
+    return text.replace("-", "−")
 
 
 @functools.cache

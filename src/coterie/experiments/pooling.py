@@ -124,7 +124,8 @@ def _telling(methods: Sequence[Method], keys: Iterable[str]) -> list[str]:
 
 
 def _name(stem: str, method: Method, keys: Iterable[str]) -> str:
-    return ", ".join([stem, *(f"{key}={method.traits.get(key, written(None))}" for key in keys)])
+    traits = method.traits
+    return ", ".join([stem, *(f"{key}={traits[key]}" for key in keys if key in traits)])
 
 
 def _short(reference: str) -> str:

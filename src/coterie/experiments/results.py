@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from coterie.errors import InputError
-from coterie.experiments.finding import find_runs, identity
+from coterie.experiments.finding import find_runs, identity, is_run
 from coterie.runs.folder import Location, Run
 from coterie.training.recipes import Layer, flatten
 
@@ -17,6 +17,7 @@ STATES = {
     "waiting": "waiting for its turn in a sweep",
     "interrupted": "interrupted",
     "stopped": "stopped early",
+    "finished": "its metrics end before its last step",
 }
 
 
@@ -55,9 +56,9 @@ def read_results(locations: Sequence[Location]) -> list[Result]:
     if not (runs := list(find_runs(folders))):
         where = ", ".join(f"'{folder}'" for folder in folders)
         raise InputError(f"There are no runs in {where}. Make some with `coterie sweep`.")
-    paths = [Path(os.path.abspath(run)) for run in runs]  # noqa: PTH100, links keep their names
-    root = os.path.commonpath([path.parent for path in paths])
-    names = [str(path.relative_to(root)) for path in paths]
+    homes = [folder / ".." if is_run(folder) else folder for folder in folders]
+    root = os.path.commonpath(list(map(os.path.abspath, homes)))
+    names = [os.path.relpath(run, root) for run in runs]
     return _without_repeats([_read(*pair) for pair in zip(runs, names, strict=True)])
 
 
@@ -84,10 +85,8 @@ def _standing(
 ) -> tuple[str, str | None]:
     if status["state"] == "failed":
         return "failed", status.get("error")
-    if status["state"] != "finished" and not (records and records[-1]["step"] >= steps):
+    if not records or records[-1]["step"] < steps:
         return "unfinished", STATES.get(status["state"], status["state"])
-    if not (records and records[-1]["step"] >= steps):
-        return "unreadable", "its metrics end before its last step"
     if not is_number(records[-1]["return_mean"]):
         return "failed", "its last return is not a finite number"
     return "finished", None

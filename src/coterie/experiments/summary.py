@@ -23,12 +23,15 @@ Scores = Mapping[str, Sequence[ArrayLike]]
 
 def summarise(tasks: Sequence[Task], results: Sequence[Result]) -> dict[str, Any]:
     left_out = [result for result in results if result.state != "finished"]
+    overall, notes = _overall(tasks), _notes(tasks, left_out)
+    if overall is None and sum(len(task.scored) > 1 for task in tasks) > 1:
+        notes.append("No scores across environments: that takes two methods that all of them have.")
     return {
         "runs": len(results),
         "environments": [_task(task) for task in tasks],
-        "overall": _overall(tasks),
+        "overall": overall,
         "left_out": [_left_out(result) for result in left_out],
-        "notes": _notes(tasks, left_out),
+        "notes": notes,
     }
 
 
