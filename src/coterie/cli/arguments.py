@@ -1,9 +1,11 @@
 """Arguments that several commands take."""
 
 import contextlib
+import ctypes
+import os
 import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -37,6 +39,20 @@ def settings_from(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
-def quiet_stdout() -> contextlib.AbstractContextManager[Any]:
-    """Send whatever a user's code prints to stderr, so that stdout holds the result alone."""
-    return contextlib.redirect_stdout(sys.stderr)
+@contextlib.contextmanager
+def quiet_stdout() -> Iterator[None]:
+    """Send whatever a user's code prints to stderr, so that stdout holds the result alone.
+
+    Simulators written in C print past `sys.stdout`, so the descriptor is redirected as well.
+    """
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)  # or C's buffer would be emptied after the result
+        os.dup2(stdout, 1)
+        os.close(stdout)
