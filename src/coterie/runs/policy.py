@@ -1,22 +1,27 @@
 """The saved policy: one file, from which a team can act with no environment and no pickle."""
 
+import functools
+import threading
 from collections.abc import Mapping
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from coterie.compilation import compiled, healing_cache
 from coterie.errors import InputError, unknown
 from coterie.learners.kinds import build_learner
 from coterie.learners.settings import KINDS, LearnerSettings
-from coterie.nets.team import Team
+from coterie.nets.team import Memory, Team
 from coterie.runs.files import load_arrays, save_arrays
 from coterie.runs.folder import Location, Run
 from coterie.runs.trees import from_arrays, to_arrays
 from coterie.spec import EnvSpec, Group, Observation
 from coterie.spec.observations import MASK_KEY
+from coterie.spec.spaces import Misfit
 
 
 class SavedTeam(NamedTuple):
@@ -78,59 +83,122 @@ def load(run: Location, *, best: bool = False) -> "Policy":
 
 
 class Policy:
-    """Greedy and decentralised: each agent's action depends on its own observations alone."""
+    """Greedy and decentralised: each agent's action depends on its own observations alone.
+
+    Passing an array to JAX costs about as much as a small network does. So the weights are
+    compiled in, and all else but images travels in one row each way, of which we keep views.
+    """
 
     def __init__(self, saved: SavedTeam) -> None:
-        self.spec, self._team = saved.spec, saved.team
-        self.agents = list(saved.spec.agents)
+        self.spec, self.agents = saved.spec, list(saved.spec.agents)
         self._places = {agent: saved.spec.locate(agent) for agent in self.agents}
-        team = jax.device_put(saved.team)
-        self._blank = tuple(group.blank(1) for group in self.spec.groups)
-        self.reset()
-        with healing_cache():
-            # The weights become constants, so a call has next to nothing to pass.
-            self._act = compiled(lambda *seen: team.greedy(*seen))
-            self._act(self._blank, self._memory)
+        self._lock = threading.Lock()  # calls share the rows
 
-    def reset(self) -> None:
-        """Clear the agents' memory. Call it at the start of each episode."""
-        self._memory = self._team.blank_memory(self.spec, 1)
+        team, blank = jax.device_put(saved.team), [group.blank(1) for group in self.spec.groups]
+        numbers = [seen._replace(images=()) for seen in blank]
+        layout = (numbers, team.blank_memory(self.spec, 1))
+        self._images = [seen.images for seen in blank]
+
+        def unpack(row: Any, images: Any) -> tuple[tuple[Observation, ...], Memory]:
+            seen, memory = _cut(row, layout)
+            return tuple(s._replace(images=i) for s, i in zip(seen, images, strict=True)), memory
+
+        def act(row: Any, images: Any) -> Any:
+            return ravel_pytree(team.greedy(*unpack(row, images)))[0]
+
+        self._question = _row_for(layout)
+        self._seen, self._memory = unpack(self._question, self._images)
+        results = ([np.zeros((1, g.size, g.does.width)) for g in self.spec.groups], self._memory)
+        self._answer = _row_for(results)
+        self._flats, self._next_memory = _cut(self._answer, results)
+        with healing_cache(), jax.default_device(_inline_cpu()):
+            self._act = compiled(act).lower(self._question, self._images).compile()
+
+    def reset(self, *agents: Any) -> None:
+        """Clear the memory of these agents, or of all. Call it at the start of each episode."""
+        for index, place in map(self._locate, agents or self.agents):
+            if (memory := self._memory[index]) is not None:
+                memory[0, place] = 0
 
     def __call__(
-        self, observations: Mapping[str, Any], infos: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
+    ) -> dict[Any, Any]:
         """Actions, in the environment's own spaces, for whichever agents are given."""
-        seen = tuple(group.blank(1) for group in self.spec.groups)
-        for agent, observation in observations.items():
-            if agent not in self._places:
-                raise unknown("agent", str(agent), self.agents)
-            self._read(agent, observation, infos, seen[self._places[agent][0]])
-        flat, memory = self._act(seen, self._memory)
-        flat, actions = [np.asarray(group)[0] for group in flat], {}
-        for agent in observations:
-            group, place = self._places[agent]
-            actions[agent] = self.spec.groups[group].does.decode(flat[group][place])
-            if memory[group] is not None:
-                self._memory[group][0, place] = np.asarray(memory[group])[0, place]
-        return actions
-
-    def _read(self, agent: str, observation: Any, infos: Any, into: Observation) -> None:
-        index, place = self._places[agent]
-        group = self.spec.groups[index]
-        if group.masks == "info" and MASK_KEY not in (infos or {}).get(agent, {}):
+        if not hasattr(observations, "items"):
             raise InputError(
-                f"Agent {agent} needs its {MASK_KEY}: call policy(observations, infos)."
+                f"Give a dict of observations by agent, not {type(observations).__name__}. "
+                "Note that env.reset() returns two things: observations and infos."
             )
+        with self._lock:
+            for agent, observation in observations.items():
+                self._show(agent, observation, infos)
+            self._answer[:] = self._act(self._question, self._images)
+            return {agent: self._take(agent) for agent in observations}
+
+    def _show(self, agent: Any, observation: Any, infos: Any) -> None:
+        index, place = self._locate(agent)
+        group, seen = self.spec.groups[index], self._seen[index]
         try:
-            into.vector[0, place] = vector = group.sees.vector(observation).reshape(group.sees.size)
-            for slot, image in zip(into.images, group.sees.images(observation), strict=True):
-                slot[0, place] = image
+            seen.vector[0, place] = _finite_vector(group, observation)
+            if seen.images:
+                for slot, image in zip(seen.images, group.sees.images(observation), strict=True):
+                    slot[0, place] = image
             if group.masks:
-                carrier = infos[agent] if group.masks == "info" else observation
-                into.mask[0, place] = group.does.legal(carrier[MASK_KEY])
-        except (ValueError, TypeError, KeyError, IndexError) as error:
-            raise InputError(
-                f"The observation of {agent} does not fit {group.observation_space}: {error}"
-            ) from None
-        if not np.isfinite(vector).all():
-            raise InputError(f"The observation of {agent} holds NaN or infinity.")
+                seen.mask[0, place] = group.does.legal(_mask(group, agent, observation, infos))
+        except Misfit as misfit:
+            raise InputError(f"Agent '{agent}': {misfit}.") from None
+
+    def _take(self, agent: Any) -> Any:
+        """The agent's action. Only an agent that acts has its memory moved on."""
+        index, place = self._locate(agent)
+        if (memory := self._memory[index]) is not None:
+            memory[0, place] = self._next_memory[index][0, place]
+        return self.spec.groups[index].does.decode(self._flats[index][0, place])
+
+    def _locate(self, agent: Any) -> tuple[int, int]:
+        """An environment's agents may be numbers or tuples; a run knows them by their text."""
+        if (place := self._places.get(str(agent))) is None:
+            raise unknown("agent", str(agent), self.agents)
+        return place
+
+
+def _mask(group: Group, agent: Any, observation: Any, infos: Any) -> Any:
+    try:
+        return (infos[agent] if group.masks == "info" else observation)[MASK_KEY]
+    except (LookupError, TypeError):
+        remedy = "call policy(observations, infos)" if infos is None else "its infos have none"
+        remedy = remedy if group.masks == "info" else "its observation has none"
+        raise InputError(f"Agent '{agent}' needs its {MASK_KEY}: {remedy}.") from None
+
+
+def _finite_vector(group: Group, observation: Any) -> np.ndarray:
+    vector = group.sees.vector(observation)
+    if np.count_nonzero(finite := np.isfinite(vector)) < len(vector):
+        raise Misfit(f"{group.sees.name_of(finite.argmin())} holds {vector[finite.argmin()]}")
+    return vector
+
+
+def _row_for(tree: Any) -> np.ndarray:
+    return np.zeros(sum(leaf.size for leaf in jax.tree.leaves(tree)), np.float32)
+
+
+def _cut(row: Any, like: Any) -> Any:
+    """A tree shaped as `like`, whose leaves are views of `row`."""
+    leaves, structure = jax.tree.flatten(like)
+    ends = zip(leaves, accumulate(leaf.size for leaf in leaves), strict=True)
+    return structure.unflatten(row[end - x.size : end].reshape(x.shape) for x, end in ends)
+
+
+@functools.cache
+def _inline_cpu() -> Any:
+    """A CPU device that computes in the calling thread.
+
+    JAX's own hands each call to another thread, which takes several times as long as a small
+    network does. Its setting for that would change the whole process, and only before first use.
+    """
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        return make_cpu_client(asynchronous=False).devices()[0]
+    except (ImportError, TypeError):  # JAX does not promise to keep it, and the default will do
+        return None
