@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from coterie.envs.robots import Robot
     from coterie.envs.world import World
     from coterie.experiments.report import report
-    from coterie.experiments.reproduce import reproduce
     from coterie.experiments.sweep import sweep
     from coterie.runs.export import export
     from coterie.runs.folder import Run
@@ -29,7 +28,6 @@ _HOMES = {
     "envs.robots": ["Robot"],
     "envs.world": ["World"],
     "experiments.report": ["report"],
-    "experiments.reproduce": ["reproduce"],
     "experiments.sweep": ["sweep"],
     "runs.export": ["export"],
     "runs.folder": ["Run"],
@@ -61,7 +59,6 @@ __all__ = [
     "load",
     "parallel_env",
     "report",
-    "reproduce",
     "resume",
     "sweep",
     "train",

@@ -10,7 +10,7 @@ DISCRETE_ONLY = ("qmix", "vdn", "iql")
 
 
 def final_return(world, algo, out, steps, **changes):
-    settings = {"learner.hidden": [32], "learner.batch_size": 64, "run.eval_episodes": 400}
+    settings = {"learner.hidden": [32, 32], "learner.batch_size": 64, "run.eval_episodes": 400}
     if Preset.named(algo).learner == "on-policy":
         settings |= {"run.steps_per_update": 256, "learner.actor_lr": 3e-3}
     settings |= {"run.eval_every": steps, **changes}

@@ -102,13 +102,14 @@ def test_tensorboard_gets_the_same_figures(tmp_path):
 
 def test_a_damaged_or_unwritable_cache_is_silent_and_another_process_agrees(small_run, tmp_path):
     def train_with(cache, out):
+        config = small_run.path / "config.toml"
         done = subprocess.run(
-            [sys.executable, "-m", "coterie", "train", "--config", small_run.path / "config.toml", "--out", out],
+            [sys.executable, "-m", "coterie", "train", "--config", config, "--out", out],
             env={**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)},
             capture_output=True,
             text=True,
             check=True,
-        )  # fmt: skip
+        )
         assert "Warning" not in done.stderr
         assert weights(out) == weights(small_run)
 

@@ -55,6 +55,7 @@ def make(
             )
         if not plugins.is_reference(source):
             return _built_in(source, options)
+        import_module("coterie.envs.zoo").hush()  # before the user's code imports anything noisy
         source = plugins.load(source)
     if isinstance(source, Environment):
         if options:

@@ -68,6 +68,10 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         return state._replace(temperature=start(logs, target=False))
 
     @property
+    def moment(self) -> int:
+        return int(self.settings.actor_at == "next")
+
+    @property
     def soft(self) -> bool:
         return self.settings.exploration == "entropy"
 
@@ -132,9 +136,8 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         action, deviation = heads.greedy(), self.settings.target_noise
         if not deviation:
             return action
-        moves = np.concatenate([np.full(b.size * b.count, not b.discrete) for b in heads.branches])
         noise = deviation * jnp.clip(jax.random.normal(key, action.shape), -2.5, 2.5)
-        return jnp.clip(action + noise * moves, -1, 1)
+        return jnp.clip(action + noise * heads.moves, -1, 1)
 
     def train_actors(
         self, state: LearnerState, batch: Batch, steps: Array, key: PRNGKeyArray
@@ -161,18 +164,18 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
     ) -> tuple[Array, tuple[Losses, Entropies]]:
         """−Q(s, a₁, …, μᵢ(oᵢ), …, aₙ) (thesis eq. 4.5), plus the remedies for saturation."""
         s = self.settings
-        moment = int(s.actor_at == "next")
-        view = (batch.view, batch.next_view)[moment]
-        features = encode(encoders_of(actors), batch, acting=True)[moment]
+        view = (batch.view, batch.next_view)[self.moment]
+        features = encode(encoders_of(actors), batch, acting=True)[self.moment]
         heads = decide(actors, features, view)
         actions, entropies = self.draw(heads, key)
 
         critic = state.critic.net[0]
-        seen, joint = encode(critic.encoders, batch)[moment], self.living(actions, view.alive)
+        seen, joint = encode(critic.encoders, batch)[self.moment], self.living(actions, view.alive)
         q = critic(seen, view, joint, batch.actions if s.others == "replay" else None)
         losses = {"actor_loss": -masked_mean(q, present(critic.pool, view.alive))}
 
-        costs = s.raw_penalty * per_agent_mean([h.raw**2 for h in heads])
+        weights = [np.where(h.moves, s.raw_penalty, s.logit_penalty) for h in heads]
+        costs = per_agent_mean([w * h.raw**2 for w, h in zip(weights, heads, strict=True)])
         if s.action_penalty:
             costs += s.action_penalty * per_agent_mean([action**2 for action in actions])
         if s.fact_weight:

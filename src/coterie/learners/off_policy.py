@@ -24,6 +24,11 @@ class Payoff(NamedTuple):
 
 
 class OffPolicyLearner(Learner[Settings]):
+    @property
+    def moment(self) -> int:
+        """Whether the policy is trained on each sample's `view` (0) or its `next_view` (1)."""
+        return 0
+
     def decay(self, steps: Array) -> Any:
         """The share of `noise` and `epsilon` that is left (thesis §4.2.2)."""
         s = self.settings
@@ -54,7 +59,7 @@ class OffPolicyLearner(Learner[Settings]):
             batch = experience.steps(
                 *experience.draw(key, s.batch_size, s.window), s.n_step, s.gamma
             )
-        scales = self.absorb(state.scales, batch.view)
+        scales = self.absorb(state.scales, (batch.view, batch.next_view)[self.moment])
         batch = self.scaled(scales, batch)
         return state._replace(scales=scales, policy=self.calibrated(state.policy, batch)), batch
 

@@ -1,4 +1,4 @@
-"""MAPPO and IPPO. One update is several passes over the rollout that replay has just filled with."""
+"""MAPPO and IPPO. One update is several passes over the rollout that has just filled replay."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""COMIX and its relatives: utilities are mixed into the team's Q, and each agent maximises its own."""
+"""COMIX and its relatives: each agent maximises its own utility, and a mixer joins them."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -43,7 +43,7 @@ class LearnerSettings(Options):
     critic_hidden: Widths = ()
     """Other widths for the networks that give values. Setting `hidden` alone clears it."""
     share: bool = False
-    """Like agents share weights. They are told apart unless the world calls them interchangeable."""
+    """Like agents share weights. They also get an identity, unless they are interchangeable."""
     actor_lr: Positive = 1e-3
     """Adam's learning rate for actors and proposals."""
     critic_lr: Positive = 1e-3
@@ -169,7 +169,9 @@ class ActorCriticSettings(OffPolicySettings):
     target_noise: Amount = 0.0
     """Deviation of the noise on next moves, clipped at 2.5 deviations."""
     raw_penalty: Amount = 1e-3
-    """Penalty on the actor's squared pre-activations."""
+    """Penalty on the squared pre-activations of moves."""
+    logit_penalty: Amount = 1e-3
+    """Penalty on the squared logits of choices, which keeps every symbol in use."""
     action_penalty: Amount = 0.0
     """Penalty on the actor's squared actions."""
     temperature: Positive = 0.01
@@ -181,7 +183,7 @@ class ActorCriticSettings(OffPolicySettings):
     fact_weight: Amount = 0.0
     """Weight of the regression of image features on the true positions."""
     actor_at: Literal["now", "next"] = "now"
-    """Train the actor on each sample's first observation, or on the one its target already needs."""
+    """Train the actor on a sample's first observation, or on the one that its target needs."""
 
     @property
     def team_reward(self) -> bool:
@@ -201,6 +203,8 @@ class ActorCriticSettings(OffPolicySettings):
             **_unless(not several or self.others == "current", "current actions", "actor_at"),
             **_unless(self.twins > 1, "learner.twins above 1", "pessimism"),
             **_unless(moves and not soft, "moves with plain noise", "noise target_noise"),
+            **_unless(moves, "continuous actions", "raw_penalty action_penalty"),
+            **_unless(_first(spec, discrete=True), "discrete actions", "logit_penalty"),
             **_unless(soft, "masac", "temperature"),
             **_unless(soft and moves, "masac and continuous actions", "move_entropy"),
             **_unless(soft and _first(spec, True), "masac and discrete actions", "choice_entropy"),

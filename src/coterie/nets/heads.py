@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from coterie.spec import Branch
@@ -27,6 +28,11 @@ class Heads(NamedTuple):
     @classmethod
     def of_moves(cls, raw: Action) -> "Heads":
         return cls((Branch(discrete=False, size=raw.shape[-1], start=0),), raw)
+
+    @property
+    def moves(self) -> np.ndarray:
+        """Which columns are continuous."""
+        return np.concatenate([np.full(b.size * b.count, not b.discrete) for b in self.branches])
 
     def greedy(self) -> Action:
         return self._join(lambda b: hard(self._logits(b)), lambda b: jnp.tanh(self._raw(b)))

@@ -16,11 +16,14 @@ class Patches(eqx.Module):
 
     convolutions: tuple[Linear, ...]
     head: MLP
+    stride: int = eqx.field(static=True)
     sides: tuple[int, ...] = eqx.field(static=True)
 
     def __init__(self, shape: tuple[int, ...], rng: np.random.Generator, owners: Owners) -> None:
-        height, width, channels = shape
-        first = int(np.clip(round(np.sqrt(height * width) / 16), 2, 8))
+        # Memory traffic is the cost, so a large picture is read at every second pixel or so.
+        self.stride = max(int(np.sqrt(shape[0] * shape[1]) // 64), 1)
+        height, width, channels = -(-shape[0] // self.stride), -(-shape[1] // self.stride), shape[2]
+        first = max(round(np.sqrt(height * width) / 16), 2)
         self.sides = (first, 2)
         self.convolutions = (
             Linear(first * first * channels, 16, rng, owners),
@@ -30,6 +33,7 @@ class Patches(eqx.Module):
         self.head = MLP((cells * 32, 64, FEATURES), rng, owners, normalise=True)
 
     def __call__(self, x: Array, training: bool) -> Float[Array, "agents ... features"]:
+        x = x[..., :: self.stride, :: self.stride, :]
         for side, convolution in zip(self.sides, self.convolutions, strict=True):
             x = jax.nn.relu(convolution(patches(x, side)))
         return self.head(x.reshape(*x.shape[:-3], -1))

@@ -43,6 +43,7 @@ class Checkpoints:
         written, earlier = self.latest or (0, [])
         self.folder.mkdir(exist_ok=True)
         pieces = [piece for piece in earlier if piece[1] > rounds - rows]
+        before = set(self.folder.iterdir())
         try:
             for first, end in self._split(max(written, rounds - rows), rounds):
                 ring = slice(first % rows, first % rows + end - first)
@@ -52,7 +53,7 @@ class Checkpoints:
             notes = {**checkpoint.notes, "rounds": rounds, "pieces": pieces}
             save_arrays(self._state_file(rounds), checkpoint.arrays, notes)
         except OSError:
-            self._keep_only(self._files(written, earlier))  # give a full disk its room back
+            self._keep_only(before)  # give a full disk its room back
             raise
         if self.latest is None or rounds != written:
             self._keep_only(self._files(written, earlier) | self._files(rounds, pieces))

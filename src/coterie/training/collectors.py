@@ -1,4 +1,4 @@
-"""The two ways to put an environment inside the loop: compiled into it, or called between rounds."""
+"""Two ways to put an environment inside the loop: compiled into it, or called between rounds."""
 
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -95,7 +95,7 @@ def cross_play(trial: Trial, players: Sequence[Cast], seed: int) -> dict[str, An
 
 
 def relabelling(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """The permutation matrix that best turns our symbols into theirs, from (goals, symbols) counts."""
+    """From (goals, symbols) counts, the permutation that best turns our symbols into theirs."""
     _, partners = linear_sum_assignment(ours.T @ theirs, maximize=True)
     return np.eye(len(partners), dtype=np.float32)[partners]
 

@@ -128,9 +128,12 @@ def _entry(name: str, environment: Environment) -> str:
 
 def _alternative(algo: str, entry: str, spec: EnvSpec) -> str:
     """The default, and a method of the same learner if one fits."""
-    same = [n for n in fitting(spec) if PRESETS[n].learner == Preset.named(algo).learner]
-    names = dict.fromkeys([*same[:1], recipes.default_algorithm(entry)])
-    return " or ".join(name for name in names if name != algo) or "other settings"
+    names = [recipes.default_algorithm(entry), *fitting(spec)]
+    same = [name for name in names if PRESETS[name].learner == Preset.named(algo).learner]
+    return (
+        " or ".join(dict.fromkeys(n for n in [*same[:1], names[0]] if n != algo))
+        or "other settings"
+    )
 
 
 def _merge(layers: Iterable[Layer]) -> Layer:

@@ -52,7 +52,8 @@ def reopen(
     for key in changes:
         if not key.startswith("env.") and key not in ("run.infos", "run.max_episode_steps"):
             raise InputError(
-                f"{key} cannot change a trained run. Set env.KEY, run.infos or run.max_episode_steps."
+                f"{key} cannot change a trained run. "
+                "Set env.KEY, run.infos or run.max_episode_steps."
             )
     saved, own = SavedTeam.load(run, best), config["environment"]
     source = own if env is None else env

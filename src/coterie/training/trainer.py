@@ -155,9 +155,7 @@ class Trainer:
                     "Try lower learning rates, or learner.normalise_values=true."
                 )
         if self.config.learner.team_reward and tally.unequal:
-            self._notice(
-                f"The agents' rewards differ; {self.config.headline.algo} uses their mean."
-            )
+            self._notice("The agents' rewards differ, and this algorithm uses their mean.")
         for name in +self.collector.mishaps:
             self._notice(MISHAP_NOTICES[name])
         suits = count * CHUNK_SECONDS / max(time.monotonic() - began, 1e-6)
