@@ -141,7 +141,7 @@ def _canvas(height: float, left: float) -> tuple[Figure, Axes]:
     axes = figure.add_subplot()
     figure.subplots_adjust(left / WIDTH, 0.44 / height, 1 - 0.15 / WIDTH, 1 - 0.08 / height)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     return figure, axes
 
 

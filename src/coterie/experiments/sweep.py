@@ -106,6 +106,8 @@ def _train(
                     failures[board.name(job)] = failure
                     _mark(job.run, "failed", error=failure.cause)
             board.update()
+            if asked_to_stop.is_set():
+                notice("Saving the runs in progress. Press Ctrl-C again to stop at once.")
     if asked_to_stop.is_set():
         raise KeyboardInterrupt("The runs are saved. Run the same sweep again to finish them.")
     return failures
