@@ -12,7 +12,7 @@ LAYERS = [
     {"runs"},
     {"learners"},
     {"nets", "envs"},
-    {"spec"},
+    {"spec", "digest"},
     {"compilation", "console", "machine", "options", "plugins", "processes"},
     {"errors"},
 ]

@@ -1,6 +1,8 @@
 """What this process may use of the machine."""
 
+import math
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -12,6 +14,14 @@ def cores() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    count = len(cores())
+    with suppress(OSError, ValueError):  # a container may have a quota below its affinity
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count, math.ceil(quota / period))
+    return count
 
 
 def free_memory() -> int:

@@ -10,9 +10,9 @@ import pytest
 
 import coterie
 from coterie import InputError, RunError, cli
+from coterie.digest import digest
 from coterie.experiments import local
 from coterie.experiments.design import design
-from coterie.experiments.digest import digest
 from coterie.experiments.job import Failure
 
 OWN = """

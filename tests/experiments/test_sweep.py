@@ -18,8 +18,8 @@ from safetensors.numpy import load_file
 
 import coterie
 from coterie import InputError, Run, machine
-from coterie.envs.zoo.pool import usable_cores
 from coterie.experiments.cluster import connected
+from coterie.machine import usable_cores
 from coterie.runs.checkpoint import state_files
 
 ENV = "speaker-listener"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+from coterie.digest import digest
 from coterie.envs import catalogue
 from coterie.envs.zoo.shipping import ship
 from coterie.errors import InputError
 from coterie.experiments.design import Cell
-from coterie.experiments.digest import digest
 from coterie.experiments.finding import identity, written
 from coterie.experiments.job import Failure
 from coterie.learners.settings import KINDS

@@ -12,10 +12,9 @@ from coterie.errors import InputError, unknown
 from coterie.experiments.finding import written
 from coterie.runs.folder import Location
 from coterie.training.recipes import Layer, flatten
-from coterie.training.resolve import read_config
+from coterie.training.resolve import beside, read_config
 
 KEYS = ("environments", "algos", "seeds", "grid", "cases")
-NAMES_A_FILE = ("environment", "algo", "learner.mixer", "curriculum")
 DEFAULT_SEEDS = 3  # the fewest that a report gives intervals for
 MAX_SEEDS = 10_000
 
@@ -158,10 +157,7 @@ def _relative_to(folder: Path, table: dict[str, Any]) -> dict[str, Any]:
             return [found(key, item) for item in value]
         if isinstance(value, dict) and key in ("sweep", "grid", "cases"):
             return {inner: found(inner, item) for inner, item in value.items()}
-        if isinstance(value, str) and key.removesuffix("s") in NAMES_A_FILE:
-            beside = str(folder / value)
-            return beside if Path(re.sub(r"\.py:\w+$", ".py", beside)).is_file() else value
-        return value
+        return beside(folder, key.removesuffix("s"), value)
 
     return found("sweep", table)
 

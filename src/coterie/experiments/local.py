@@ -3,39 +3,24 @@
 import contextlib
 import os
 import shutil
-import subprocess
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from multiprocessing import Pipe, connection
+from multiprocessing import connection
 
-from coterie import machine
+from coterie import machine, processes
 from coterie.console import notice, size
-from coterie.envs.zoo.pool import _cause as cause_of
-from coterie.envs.zoo.pool import usable_cores
 from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job
+from coterie.machine import usable_cores
 
 USABLE_MEMORY = 0.9
 
 
 class Worker:
-    """A process that trains one run after another, and so imports JAX only once.
-
-    It is started afresh and not through `multiprocessing`, which would run the user's script again.
-    """
+    """A process that trains one run after another, and so imports JAX only once."""
 
     def __init__(self, cores: Sequence[int]) -> None:
-        self.channel, theirs = Pipe()
-        command = [sys.executable, "-P", "-X", "faulthandler", "-m", f"{__package__}.worker"]
-        with theirs, _confined_to(cores):
-            self.process = subprocess.Popen(
-                [*command, str(theirs.fileno()), str(os.getpid())],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # our stdout is kept for results
-                process_group=0,  # Ctrl-C reaches the sweep alone, which passes it on once
-            )
+        with _confined_to(cores):
+            self.process, self.channel = processes.spawn(f"{__package__}.worker")
 
     def give(self, job: Job) -> None:
         with contextlib.suppress(ConnectionError):  # `outcome` will find out why
@@ -45,7 +30,7 @@ class Worker:
         try:
             return self.channel.recv()
         except (EOFError, OSError):
-            return Failure(f"Its process {cause_of(self.process.wait())}.")
+            return Failure(f"Its process {processes.cause_of(self.process.wait())}.")
 
     def close(self) -> None:
         self.channel.close()

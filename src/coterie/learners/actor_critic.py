@@ -175,7 +175,7 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         losses = {"actor_loss": -masked_mean(q, present(critic.pool, view.alive))}
 
         weights = [np.where(h.moves, s.raw_penalty, s.logit_penalty) for h in heads]
-        costs = per_agent_mean([w * h.raw**2 for w, h in zip(weights, heads, strict=True)])
+        costs = per_agent_mean([h.raw**2 * w for w, h in zip(weights, heads, strict=True)])
         if s.action_penalty:
             costs += s.action_penalty * per_agent_mean([action**2 for action in actions])
         if s.fact_weight:

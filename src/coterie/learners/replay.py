@@ -47,6 +47,10 @@ class Replay:
             self.widths[shelf] = end
 
     @property
+    def capacity(self) -> int:
+        return self.rows * self.copies
+
+    @property
     def transition_bytes(self) -> int:
         return sum(np.dtype(shelf).itemsize * width for shelf, width in self.widths.items())
 

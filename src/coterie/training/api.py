@@ -7,6 +7,7 @@ from typing import Any
 
 from coterie import plugins
 from coterie.console import notice
+from coterie.digest import digest
 from coterie.envs import catalogue
 from coterie.errors import InputError
 from coterie.runs.checkpoint import state_files
@@ -56,7 +57,9 @@ def train(
     with run.locked():
         Run.refuse_taken(run)  # again, now that nobody else can be starting here
         run.write_config(trainer.settings())
-        run.set_status("running", code=fingerprints(resolved, source))
+        # A factory with no name may differ from another only in the values bound into it.
+        unnamed = {"factory": digest(env)} if head.environment.startswith("<") else {}
+        run.set_status("running", code=fingerprints(resolved, source) | unnamed)
         trainer.train(run, callback, progress)
     return run
 

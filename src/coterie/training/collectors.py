@@ -13,12 +13,15 @@ from coterie.compilation import compiled, random_key
 from coterie.envs.contract import Environment, Step
 from coterie.envs.world import World, advance, start
 from coterie.errors import RunError
+from coterie.runs.checkpoint import Checkpoint
 from coterie.runs.files import Arrays
+from coterie.runs.trees import from_arrays
 from coterie.spec import View
 from coterie.training.loop import Loop, State
 from coterie.training.syllabus import Syllabus
+from coterie.training.vitals import MISHAPS
 
-MISHAPS = ("cut", "diverged")  # episodes that did not end as the environment meant
+SIMULATOR = "simulator/"  # starts the names of its arrays in a checkpoint
 
 
 class Collector(ABC):
@@ -26,16 +29,20 @@ class Collector(ABC):
         self.loop, self.mishaps = loop, Counter[str]()
 
     @abstractmethod
-    def begin(self, state: State, snapshot: Arrays | None = None) -> State:
-        """Start the copies, or take them up from a snapshot."""
+    def begin(self, state: State) -> State:
+        """Start an episode in every copy."""
+
+    @abstractmethod
+    def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
+        """The checkpoint's state, with the copies as they were."""
 
     @abstractmethod
     def run(self, state: State, until: int) -> State:
         """Play rounds until `state.rounds` is `until`. The given state is used up."""
 
-    def snapshot(self) -> Arrays | None:
+    def snapshot(self) -> Arrays:
         """Whatever a checkpoint needs of the copies that is not in the state."""
-        return None
+        return {}
 
     def close(self) -> None:  # noqa: B027
         pass
@@ -49,7 +56,10 @@ class WorldCollector(Collector):
         self.world, self.syllabus = world, syllabus
         self._run = compiled(self.rounds, donate_argnums=0)
 
-    def begin(self, state: State, snapshot: Arrays | None = None) -> State:
+    def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
+        return _filled(self.begin(fresh), checkpoint)
+
+    def begin(self, state: State) -> State:
         standing = self.syllabus.start() if self.syllabus else None
 
         def first(key: Array) -> Any:
@@ -102,10 +112,15 @@ class HostCollector(Collector):
         self.simulator = environment.simulator(loop.copies, loop.config.run.max_episode_steps)
         self._act, self._learn = compiled(loop.act), compiled(loop.learn, donate_argnums=0)
 
-    def begin(self, state: State, snapshot: Arrays | None = None) -> State:
-        if snapshot:
-            self.view = self.simulator.restore(snapshot)
-            return state
+    def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
+        state, arrays = _filled(fresh, checkpoint), checkpoint.arrays.items()
+        snapshot = {k.removeprefix(SIMULATOR): v for k, v in arrays if k.startswith(SIMULATOR)}
+        if not snapshot:
+            return self.begin(state)
+        self.view = self.simulator.restore(snapshot)
+        return state
+
+    def begin(self, state: State) -> State:
         seeds = np.random.SeedSequence([self.loop.config.headline.seed, int(state.rounds)])
         self.view = self.simulator.reset(int(seeds.generate_state(1)[0]))
         # Any episodes that were under way are gone, so nothing may reach across to the new ones.
@@ -127,11 +142,15 @@ class HostCollector(Collector):
                     self.mishaps[name] += int(step.totals[name].sum())
         return state
 
-    def snapshot(self) -> Arrays | None:
-        return self.simulator.snapshot()
+    def snapshot(self) -> Arrays:
+        return {SIMULATOR + k: v for k, v in (self.simulator.snapshot() or {}).items()}
 
     def close(self) -> None:
         self.simulator.close()
+
+
+def _filled(like: State, checkpoint: Checkpoint) -> State:
+    return from_arrays(like, checkpoint.arrays, "state/")._replace(storage=checkpoint.storage)
 
 
 def _faults(view: View, step: Step) -> Array:

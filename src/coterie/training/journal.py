@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from coterie.errors import InputError
@@ -13,6 +14,7 @@ from coterie.runs.folder import BEST, POLICY, Run
 from coterie.runs.policy import SavedTeam
 from coterie.spec import EnvSpec
 from coterie.training.lexicon import describe, overall
+from coterie.training.loop import State
 
 
 class Journal:
@@ -48,9 +50,22 @@ def require_tensorboard() -> None:
         raise InputError("run.tensorboard needs TensorBoard: install the extra `tensorboard`.")
 
 
-def language_record(
-    spec: EnvSpec, greedy: list[np.ndarray], sampled: list[np.ndarray]
+def record_of(
+    spec: EnvSpec, state: State, scores: Mapping[str, Any], said: list[np.ndarray]
 ) -> dict[str, Any]:
+    """An evaluation's scores and symbols, with those of training since the one before."""
+    record: dict[str, Any] = {
+        "episodes": int(state.tally.episodes),
+        "updates": int(state.learner.updates),
+    }
+    if state.stage is not None:
+        record["stage"] = state.stage
+    played = {name: value for name, value in scores.items() if name not in ("step", *record)}
+    sampled = jax.device_get(state.tally.recent["symbols"])
+    return record | played | state.tally.means() | _language(spec, said, sampled)
+
+
+def _language(spec: EnvSpec, greedy: list[np.ndarray], sampled: list[np.ndarray]) -> dict[str, Any]:
     """The figures for the symbols of greedy play, and for those sampled in training."""
     if not spec.speakers:
         return {}

@@ -40,6 +40,12 @@ class State(NamedTuple):
     tally: Tally
     worlds: Any = None  # the copies of a JAX world, and where its curriculum stands
 
+    @property
+    def stage(self) -> int | None:
+        """Of the curriculum, if there is one."""
+        standing = self.worlds and self.worlds["standing"]
+        return int(standing.stage) if standing else None
+
 
 class Loop:
     def __init__(self, config: Config, environment: Environment) -> None:

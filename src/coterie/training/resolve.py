@@ -1,6 +1,7 @@
 """From what a user asks for to a full config: defaults, then recipe, then file, then flags."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from coterie.training.presets import PRESETS, Preset
 from coterie.training.recipes import Layer, flatten
 
 SECTIONS = ("env", "learner", "run")
+NAMES_A_FILE = ("environment", "algo", "learner.mixer", "curriculum")
 CROWD = 10  # agents; a user's environment with more gets the defaults for a crowd
 
 
@@ -29,12 +31,15 @@ def read_config(location: Location) -> Layer:
     settings = flatten(read_toml(location))
     if isinstance(settings.get("env"), str):
         raise InputError(f"In '{location}', write environment = ...; [env] holds its options.")
-    for key in ("environment", "algo", "learner.mixer", "curriculum"):
-        if isinstance(name := settings.get(key), str):
-            beside = Path(location).parent / name
-            if Path(str(beside).rpartition(".py:")[0] + ".py").is_file() or beside.is_file():
-                settings[key] = str(beside)
-    return settings
+    return {key: beside(Path(location).parent, key, value) for key, value in settings.items()}
+
+
+def beside(folder: Path, key: str, value: Any) -> Any:
+    """A setting's value, with the file that it names found in `folder` if it is there."""
+    if key not in NAMES_A_FILE or not isinstance(value, str):
+        return value
+    there = str(folder / value)
+    return there if Path(re.sub(r"\.py:\w+$", ".py", there)).is_file() else value
 
 
 def resolve(

@@ -1,20 +1,16 @@
 """Starting, talking to and stopping worker processes."""
 
 import math
-import os
 import pickle
-import signal
 import subprocess
-import sys
 import weakref
 from contextlib import suppress
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
-from coterie import machine
+from coterie import processes
 from coterie.errors import RunError
+from coterie.machine import usable_cores
 
 WAKE_SECONDS = 250e-6  # what using workers at all adds to a step, with a margin for their start
 MESSAGE_SECONDS = 40e-6  # what each worker adds
@@ -31,32 +27,11 @@ def best_worker_count(copies: int, step_seconds: float) -> int:
     return min(range(min(usable_cores(), copies)), key=seconds)
 
 
-def usable_cores() -> int:
-    cores = len(machine.cores())
-    with suppress(OSError, ValueError):  # a container may have a quota below its affinity
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
 class Worker:
-    """A process that answers one request at a time.
-
-    It is started afresh and not through `multiprocessing`, which would run the user's script again.
-    """
+    """A process that answers one request at a time."""
 
     def __init__(self) -> None:
-        self._channel, theirs = Pipe()
-        command = [sys.executable, "-P", "-u", "-X", "faulthandler", "-m", f"{__package__}.worker"]
-        with theirs:
-            self.process = subprocess.Popen(
-                [*command, str(theirs.fileno()), str(os.getpid())],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # our stdout is kept for results
-                process_group=0,  # out of reach of Ctrl-C, so that the run can save itself first
-            )
+        self.process, self._channel = processes.spawn(f"{__package__}.worker")
         self._owes_reply = False
         self.stop = weakref.finalize(self, _stop, self._channel, self.process)
         self.users = 0
@@ -83,7 +58,7 @@ class Worker:
             reply = self._channel.recv_bytes()
         except (EOFError, OSError):
             self.stop()
-            cause = _cause(self.process.returncode)
+            cause = processes.cause_of(self.process.returncode)
             raise RunError(f"A worker process that steps the environment {cause}.") from None
         self._owes_reply = False
         return pickle.loads(reply)
@@ -117,11 +92,3 @@ def _stop(channel: Connection, process: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
-
-
-def _cause(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    names = {number.value: number.name for number in signal.Signals}
-    hint = ", which often means that memory ran out" if -status == signal.SIGKILL else ""
-    return f"was killed by {names.get(-status, f'signal {-status}')}{hint}"

@@ -1,14 +1,11 @@
 """What runs inside a worker: `python -m coterie.envs.zoo.worker CHANNEL PARENT`."""
 
-import os
 import pickle
-import sys
-import threading
-import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from coterie import processes
 from coterie.envs.zoo.arrays import Parcel, arrays_in
 from coterie.envs.zoo.batch import Batch
 from coterie.envs.zoo.making import hush
@@ -68,16 +65,6 @@ def _pack_error(error: Exception) -> bytes:
     return packed
 
 
-def _die_with(parent: int) -> None:
-    """A closed channel would not reach a worker that is stuck inside the environment."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    descriptor, parent = map(int, sys.argv[1:])
-    os.set_inheritable(descriptor, False)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     hush()
-    serve(Connection(descriptor))
+    serve(processes.attach())
