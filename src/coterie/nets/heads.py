@@ -119,7 +119,7 @@ class Heads(NamedTuple):
 
 
 def hard(logits: Array) -> Array:
-    return jax.nn.one_hot(logits.argmax(-1), logits.shape[-1])
+    return jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=logits.dtype)
 
 
 def straight_through(logits: Array) -> Array:
