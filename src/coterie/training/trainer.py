@@ -33,7 +33,7 @@ from coterie.training.vitals import Vitals
 from coterie.training.warm_start import warm_start
 
 Callback = Callable[[dict[str, Any]], object]
-"""Sees each evaluation's record. It stops the run by returning something true."""
+"""Sees each evaluation's record. It stops the run by returning True."""
 
 CHUNK_SECONDS = 0.25  # how often the host looks up from the loop
 
@@ -117,7 +117,8 @@ class Trainer:
             vitals.check(self.state, self.collector.mishaps)
             record = self._evaluate() if self.rounds == stop else None
             progress.update(self.steps, record)
-            if record and callback and callback(record):
+            verdict = callback(record) if record and callback else None
+            if verdict is True or verdict is np.True_:  # not any count that a logger returns
                 outcome = "stopped"
             elif asked_to_stop():
                 outcome = "interrupted"
