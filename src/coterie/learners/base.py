@@ -109,10 +109,10 @@ class Learner(ABC, Generic[Settings]):
 
     def blank_scales(self, heads: int) -> Scales:
         s, spec = self.settings, self.spec
-        learned = s.normalise_observations
+        learned, floor = s.normalise_observations, s.min_deviation
         return Scales(
-            tuple(InputScale.blank(group, learned, pooled=s.share) for group in spec.groups),
-            Moments.blank(1, spec.state_size) if learned and spec.state_size else None,
+            tuple(InputScale.blank(group, learned, s.share, floor) for group in spec.groups),
+            Moments.blank(1, spec.state_size, floor) if learned and spec.state_size else None,
             ValueScale.blank(heads) if s.normalise_values else None,
         )
 

@@ -64,6 +64,8 @@ class LearnerSettings(Options):
     """Last layers start uniform within plus or minus this. 0: like the other layers."""
     normalise_observations: bool = False
     """Standardise observations and state, and subtract the mean picture."""
+    min_deviation: Amount = 0.0
+    """Standardising divides by at least this, so at 1 it only ever shrinks an input."""
     normalise_values: bool = False
     """Learn the offset and size of returns, so that the scale of rewards does not matter."""
     reward_scale: Positive = 1.0
@@ -97,6 +99,7 @@ class LearnerSettings(Options):
             **_unless(
                 self.memory == "gru", "learner.memory = 'gru'", "memory_size sequence_length"
             ),
+            **_unless(self.normalise_observations, "normalised observations", "min_deviation"),
             **_unless(_has_images(spec), "observations with images", "image_encoder"),
         }
 

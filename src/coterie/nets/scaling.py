@@ -14,16 +14,18 @@ PIXEL_RANGE = 64.0
 
 
 class Moments(NamedTuple):
-    """Mean and variance of all that has been seen, over the axes on which they have size one."""
+    """Mean and variance of all that has been seen, by agent or by head."""
 
     count: Any
     mean: Any
     variance: Any
+    floor: Any  # the least deviation to divide by
 
     @classmethod
-    def blank(cls, *shape: int) -> "Moments":
-        count = np.zeros((*shape[:-1], 1), np.float32)
-        return cls(count, np.zeros(shape, np.float32), np.ones(shape, np.float32))
+    def blank(cls, owners: int, size: int, floor: float = 0.0) -> "Moments":
+        """With one owner, all agents are pooled."""
+        count, mean = np.zeros((owners, 1), np.float32), np.zeros((owners, size), np.float32)
+        return cls(count, mean, np.ones_like(mean), np.array(floor, np.float32))
 
     def absorb(self, x: Float[Array, "agents ... size"], weight: Float[Array, "agents ..."]) -> Any:
         x = x.reshape(len(self.mean), weight.size // len(self.mean), x.shape[-1])
@@ -33,11 +35,11 @@ class Moments(NamedTuple):
         mean = self.mean + (weight * (x - self.mean[:, None])).sum(1) / total
         earlier = self.count * (self.variance + (self.mean - mean) ** 2)
         variance = (earlier + (weight * (x - mean[:, None]) ** 2).sum(1)) / total
-        return Moments(count, mean, jnp.where(count > 0, variance, 1))
+        return Moments(count, mean, jnp.where(count > 0, variance, 1), self.floor)
 
     def standardise(self, x: Float[Array, "agents ... size"]) -> Array:
-        # The floor keeps rounding errors in a constant input from being blown up.
-        deviation = jnp.sqrt(self.variance) + 1e-5 * abs(self.mean) + 1e-12
+        # The small terms keep rounding errors in a constant input from being blown up.
+        deviation = jnp.maximum(jnp.sqrt(self.variance), self.floor) + 1e-5 * abs(self.mean) + 1e-12
         mean, gain = (per_agent(value, x) for value in (self.mean, 1 / deviation))
         return jnp.clip((x - mean) * gain, -CLIP, CLIP)
 
@@ -50,11 +52,11 @@ class InputScale(NamedTuple):
     batches: Any = None  # that the backgrounds have seen
 
     @classmethod
-    def blank(cls, group: Group, learned: bool, pooled: bool) -> "InputScale":
+    def blank(cls, group: Group, learned: bool, pooled: bool, floor: float) -> "InputScale":
         if not learned:
             return cls(None, None)
         backgrounds = tuple(np.full(shape, 128, np.float32) for shape in group.sees.image_shapes)
-        moments = Moments.blank(1 if pooled else group.size, group.sees.size)
+        moments = Moments.blank(1 if pooled else group.size, group.sees.size, floor)
         return cls(moments, backgrounds, np.zeros((), np.float32))
 
     def absorb(self, observation: Observation, alive: Array) -> "InputScale":

@@ -86,9 +86,12 @@ PRESETS = {
     "facmaddpg-nonmonotonic": _FACMADDPG.vary(
         "facmaddpg with an unconstrained mixer", mixer="unconstrained"
     ),
+    "facmaddpg-sum": _FACMADDPG.vary("facmaddpg with summed utilities", mixer="sum"),
     "facmac": _FACMADDPG.vary("facmaddpg with the settings of the later paper"),
-    "masac": _MADDPG.vary(
-        "stochastic actors, twin critics and a learned temperature", exploration="entropy", twins=2
+    "masac": Preset(
+        "actor-critic",
+        "stochastic actors, twin critics and a learned temperature",
+        {"exploration": "entropy", "twins": 2},
     ),
     "comix": _COMIX,
     "covdn": _COMIX.vary("comix with summed utilities", mixer="sum"),
