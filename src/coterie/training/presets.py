@@ -65,8 +65,12 @@ PRESETS = {
     "ddpg": _DDPG,
     "ddpg-shared": _DDPG.vary("ddpg with shared weights, for large teams", share=True),
     "maddpg": _MADDPG,
-    "maddpg-shared": replace(
-        _MADDPG.vary("the single brain: one actor and one critic", critic="team", share=True),
+    "maddpg-shared": Preset(
+        "actor-critic",
+        "the single brain: one actor and one critic",
+        {"share": True, "exploration": "fixed"},
+        tuned={"learner.critic": "team"},  # larger games apply the one critic to each reward part
+        paper={"learner.critic": "team"},
         alike=True,
     ),
     "maddpg-decomposed": _MADDPG.vary(

@@ -19,7 +19,7 @@ def entry_for(name: str, options: Any) -> str:
         entry
         for entry, table in _book().items()
         if entry.startswith(f"{name}/")
-        and all(getattr(options, key) in values for key, values in table["when"].items())
+        and all(low <= getattr(options, key) <= high for key, (low, high) in table["when"].items())
     ]
     return matches[-1] if matches else name
 
