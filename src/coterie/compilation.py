@@ -23,11 +23,10 @@ CACHE_BYTES = 2**30
 CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '(\w+)'"
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit`, tuned for small networks and cached between runs."""
     _enable_cache()
-    tuning = CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=tuning, **options)
+    return jax.jit(function, compiler_options=_tuning(), **options)
 
 
 def random_key(*seeds: int) -> PRNGKeyArray:
@@ -53,6 +52,19 @@ def healing_cache() -> Iterator[None]:
         warnings.filterwarnings("always", CACHE_WARNING)
         warnings.showwarning = handle
         yield
+
+
+@functools.cache
+def _tuning() -> dict[str, Any] | None:
+    """XLA retires options from time to time, and refuses any that it does not know."""
+    if jax.default_backend() != "cpu":
+        return None
+    try:
+        with healing_cache():
+            jax.jit(lambda: (), compiler_options=CPU_OPTIONS).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return None
+    return CPU_OPTIONS
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """COMIX and its relatives: each agent maximises its own utility, and a mixer joins them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from coterie.nets.encoder import Features
 from coterie.nets.heads import Action, Heads
 from coterie.nets.utilities import Proposed, Quadratic, Searched, Tabulated, Utility
 from coterie.spec import Group, View
+
+PROPOSAL_SHARE = 0.25
 
 Nets = tuple[Sequence[Utility], Mixing | None]
 
@@ -111,5 +114,7 @@ def q_loss(nets: Nets, batch: Batch, target: Array, payoff: Payoff) -> tuple[Arr
     """What is minimised, and the TD error's part of it."""
     features, _ = encode(encoders_of(nets[0]), batch, acting=True)
     loss = td_loss(team_value(nets, features, batch.actions, batch.view), target, payoff.counts)
-    search = [utility.search_loss(x) for utility, x in zip(nets[0], features, strict=True)]
-    return loss + masked_mean(jnp.concatenate(search), batch.view.alive), loss
+    # A proposal has only to keep up with its utility, for which part of the batch is enough.
+    few = slice(math.ceil(batch.done.shape[-1] * PROPOSAL_SHARE))
+    search = [u.search_loss(x[..., few, :]) for u, x in zip(nets[0], features, strict=True)]
+    return loss + masked_mean(jnp.concatenate(search), batch.view.alive[..., few]), loss

@@ -17,6 +17,8 @@ from coterie.nets.heads import ILLEGAL, Action, PerAgent, hard
 from coterie.nets.layers import MLP, Linear
 from coterie.spec import Branch, Group
 
+SEARCHED_AT_ONCE = 8
+
 Candidates = Float[Array, "agents ... candidates width"]
 Scores = Float[Array, "agents ... candidates"]
 
@@ -103,8 +105,18 @@ class Searched(Utility):
         return self.scorer(features, action)
 
     def best(self, features: Features, mask: Any, key: PRNGKeyArray | None) -> Action:
-        score, draws = self.scorer.given(features), normal_draws(key, self.draws)
-        return cross_entropy_method(score, draws, self.elites, features.shape[:-1])
+        draws = normal_draws(key, self.draws)
+
+        def search(features: Features) -> Action:
+            score = self.scorer.given(features)
+            return cross_entropy_method(score, draws, self.elites, features.shape[:-1])
+
+        if key is None or jax.default_backend() != "cpu":
+            return search(features)
+        # A training batch's candidates overflow a CPU's cache, so it goes a few samples at a time.
+        samples = features.reshape(len(features), -1, 1, features.shape[-1]).swapaxes(0, 1)
+        found = jax.lax.map(search, samples, batch_size=min(SEARCHED_AT_ONCE, len(samples)))
+        return found.swapaxes(0, 1).reshape(*features.shape[:-1], -1)
 
 
 class Proposed(Utility):
