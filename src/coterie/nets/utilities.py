@@ -58,7 +58,7 @@ class Scorer(eqx.Module):
         return lambda actions: self.net.finish(seen + self.action(actions))[..., 0]
 
     def __call__(self, features: Features, action: Action) -> PerAgent:
-        return self.given(features)(action[..., None, :])[..., 0]
+        return self.net.finish(self.net.layers[0](features) + self.action(action))[..., 0]
 
 
 def cross_entropy_method(
