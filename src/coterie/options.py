@@ -1,7 +1,7 @@
 """Typed, validated settings whose errors name the key, the value and the remedy."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -16,9 +16,12 @@ class Options(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """Validate `values`, which the user knows by keys that start with `prefix`."""
+        values = dict(values)
         for key, value in values.items():
             if key not in cls.model_fields:
                 raise unknown("setting", prefix + key, (prefix + name for name in cls.model_fields))
+            if isinstance(value, str) and get_origin(cls.model_fields[key].annotation) is Literal:
+                values[key] = value.strip().lower()
             # Python takes true for 1, but a user who writes it has mistaken the key.
             if isinstance(value, bool) and cls.model_fields[key].annotation in (int, float):
                 raise InputError(f"{prefix}{key} = {value!r}: input should be a number.")

@@ -27,7 +27,10 @@ def load(reference: str) -> Any:
 
 
 def anchor(reference: str) -> str:
-    """The same reference, made to work from any folder."""
+    """A name as it is saved: a built-in one in lower case, and a file's fit for any folder."""
+    reference = reference.strip()
+    if not is_reference(reference):
+        return reference.lower()
     where, _, name = reference.rpartition(":")
     return f"{Path(where).expanduser().resolve()}:{name}" if where.endswith(".py") else reference
 

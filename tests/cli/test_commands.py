@@ -14,7 +14,6 @@ MISTAKES = {
     "train": "Name an environment",
     "trian reference": "train",
     "train referense": "Did you mean 'reference'",
-    "train Reference": "Did you mean 'reference'",
     "train reference --algo madpg": "Did you mean 'maddpg'",
     "train reference --recipe papre": "Did you mean 'paper'",
     "train reference --curriculum lexcon": "Did you mean 'lexicon'",

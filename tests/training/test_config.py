@@ -77,6 +77,17 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path):
         read_config(tmp_path / "wide.toml")
 
 
+def test_letter_case_and_spaces_in_names_do_not_matter(tmp_path):
+    text = 'environment = "Predator-Prey "\nalgo = "COMIX"\nrecipe = "Paper"\n'
+    text += '[Env]\nvariant = "Torus"\n[Learner]\nGamma = 0.5\nmixer = "Sum"\n'
+    found = []
+    for version in (text, text.lower().replace(' "\n', '"\n')):
+        (tmp_path / "c.toml").write_text(version)
+        found.append(settle(None, read_config(tmp_path / "c.toml")).to_toml())
+    assert found[0] == found[1]
+    assert found[0]["learner"]["gamma"] == 0.5
+
+
 def test_a_file_that_a_config_names_is_found_beside_it(tmp_path):
     (tmp_path / "mine.py").touch()
     (tmp_path / "c.toml").write_text('environment = "mine.py:make"')

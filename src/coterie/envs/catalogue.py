@@ -78,7 +78,7 @@ def make(
 def name_of(source: Source) -> str:
     """What a run's config calls the environment: if possible, a name that `make` takes."""
     if isinstance(source, str):
-        return plugins.anchor(source) if plugins.is_reference(source) else source
+        return source if source.startswith("<") else plugins.anchor(source)
     name = getattr(source, "__name__", type(source).__name__)
     module = sys.modules.get(getattr(source, "__module__", ""))
     # Importing a script again would run it again.
@@ -98,6 +98,7 @@ def applicable(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
+    name = name_of(name)
     if name not in DESCRIPTIONS:
         raise unknown("environment", name, DESCRIPTIONS)
     if name not in WORLDS:

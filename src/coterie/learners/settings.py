@@ -22,9 +22,8 @@ Widths = tuple[Annotated[int, Field(ge=1, le=8192)], ...]
 
 
 def _mixer(name: str) -> str:
-    if plugins.is_reference(name):
-        return plugins.anchor(name)
-    if name not in (*MIXERS, "none"):
+    name = plugins.anchor(name)
+    if name not in (*MIXERS, "none") and not plugins.is_reference(name):
         raise ValueError(str(unknown("mixer", name, MIXERS)).rstrip("?."))
     return name
 

@@ -24,7 +24,7 @@ def stages(name: str, environment: Environment) -> list[dict[str, Any]]:
         if not (found := read_toml(name).get("stages")):
             raise InputError(f"The curriculum '{name}' has no [[stages]].")
         return found
-    if name not in CURRICULA:
+    if (name := name.strip().lower()) not in CURRICULA:
         raise unknown("curriculum", name, CURRICULA)
     speakers = environment.spec.speakers
     options = CURRICULA[name](len(speakers[0].goals), len(speakers)) if speakers else []

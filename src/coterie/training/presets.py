@@ -21,7 +21,7 @@ class Preset:
     @staticmethod
     def named(name: str) -> "Preset":
         """A built-in preset, or a user's own as `file.py:preset`."""
-        if not plugins.is_reference(name):
+        if not plugins.is_reference(name := plugins.anchor(name)):
             if name not in PRESETS:
                 raise unknown("algorithm", name, PRESETS)
             return replace(PRESETS[name], family=name)

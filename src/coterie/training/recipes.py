@@ -45,11 +45,16 @@ def flatten(settings: Mapping[str, Any]) -> Layer:
     """`{"learner": {"gamma": 1}}` as `{"learner.gamma": 1}`. Deeper tables stay whole."""
     flat = {}
     for key, value in settings.items():
-        if key in ("env", "learner", "run") and isinstance(value, Mapping):
-            flat.update({f"{key}.{inner}": item for inner, item in value.items()})
+        if key.lower() in ("env", "learner", "run") and isinstance(value, Mapping):
+            flat.update({_tidy(f"{key}.{inner}"): item for inner, item in value.items()})
         else:
-            flat[key] = value
+            flat[_tidy(key)] = value
     return flat
+
+
+def _tidy(key: str) -> str:
+    """In lower case, but for an environment's options, which may be a user's own keywords."""
+    return f"env.{key[4:]}" if key.lower().startswith("env.") else key.lower()
 
 
 def _tables(entry: str, recipe: str) -> Iterator[dict[str, Any]]:

@@ -53,9 +53,9 @@ def resolve(
         raise InputError(
             "Name an environment, as in `coterie train reference`. See `coterie list`."
         )
-    name, recipe = catalogue.name_of(source), asked.get("recipe", "tuned")
+    name, recipe = catalogue.name_of(source), str(asked.get("recipe", "tuned")).strip().lower()
     if recipe not in recipes.RECIPES:
-        raise unknown("recipe", str(recipe), recipes.RECIPES)
+        raise unknown("recipe", recipe, recipes.RECIPES)
 
     built_in = name in catalogue.DESCRIPTIONS
     env_options = _section(
