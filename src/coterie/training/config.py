@@ -58,7 +58,7 @@ class RunSettings(Options):
     learning_starts: Annotated[int, Field(ge=0, lt=2**31)] = 1000
     """Steps before the first update."""
     replay_size: Annotated[int, Field(ge=1)] | None = None
-    """Transitions that replay holds. Unset: a million, or what fits in 1 GB."""
+    """Transitions that replay holds. Unset: 100,000, or what fits in 1 GB."""
     eval_every: Annotated[int, Field(ge=1)] = 20_000
     """Steps between evaluations. There is always one at the end."""
     eval_episodes: Annotated[int, Field(ge=1)] = 32

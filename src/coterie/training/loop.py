@@ -25,7 +25,7 @@ from coterie.spec import Actions, Transition, View
 from coterie.training.config import Config
 from coterie.training.tally import Tally
 
-REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**6  # the default replay is within both
+REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**5  # the default replay is within both
 
 
 class State(NamedTuple):
