@@ -186,7 +186,9 @@ def _cut(row: Any, like: Any) -> Any:
     """A tree shaped as `like`, whose leaves are views of `row`."""
     leaves, structure = jax.tree.flatten(like)
     ends = zip(leaves, accumulate(leaf.size for leaf in leaves), strict=True)
-    return structure.unflatten(row[end - x.size : end].reshape(x.shape) for x, end in ends)
+    return jax.tree.unflatten(
+        structure, [row[end - x.size : end].reshape(x.shape) for x, end in ends]
+    )
 
 
 @functools.cache
@@ -199,6 +201,7 @@ def _inline_cpu() -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client(asynchronous=False).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
     except (ImportError, TypeError):  # JAX does not promise to keep it, and the default will do
         return None
