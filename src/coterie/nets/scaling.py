@@ -25,7 +25,7 @@ class Moments(NamedTuple):
     def blank(cls, owners: int, size: int, floor: float = 0.0) -> "Moments":
         """With one owner, all agents are pooled."""
         count, mean = np.zeros((owners, 1), np.float32), np.zeros((owners, size), np.float32)
-        return cls(count, mean, np.ones_like(mean), np.array(floor, np.float32))
+        return cls(count, mean, np.ones_like(mean), np.full_like(count, floor))
 
     def absorb(self, x: Float[Array, "agents ... size"], weight: Float[Array, "agents ..."]) -> Any:
         x = x.reshape(len(self.mean), weight.size // len(self.mean), x.shape[-1])
