@@ -141,13 +141,20 @@ class OffPolicySettings(LearnerSettings):
     def window(self) -> int:
         return max(super().window, self.n_step)
 
+    @property
+    def sets_noise(self) -> bool:
+        """Whether `noise` is the deviation of exploration, which some actors learn instead."""
+        return True
+
     def unused(self, spec: EnvSpec) -> dict[str, str]:
         hyper = self.mixer in ("monotonic", "unconstrained")
+        decays = self.epsilon or (self.sets_noise and _first(spec, discrete=False))
         return {
             **super().unused(spec),
             **_unless(hyper, "a hypernetwork as the mixer", "mixer_width"),
             **_unless(_first(spec, discrete=False), "continuous actions", "noise"),
             **_unless(self.explore_half_life, "learner.explore_half_life", "explore_floor"),
+            **_unless(decays, "fixed noise or learner.epsilon", "explore_half_life explore_floor"),
         }
 
 
@@ -190,6 +197,10 @@ class ActorCriticSettings(OffPolicySettings):
     @property
     def team_reward(self) -> bool:
         return self.critic in ("team", "factored")
+
+    @property
+    def sets_noise(self) -> bool:
+        return self.exploration == "fixed"
 
     @property
     def reads_facts(self) -> bool:
