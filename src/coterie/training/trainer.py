@@ -12,7 +12,7 @@ import numpy as np
 
 from coterie import machine
 from coterie.compilation import healing_cache
-from coterie.console import size
+from coterie.console import notice, size
 from coterie.envs import catalogue
 from coterie.envs.contract import Environment
 from coterie.envs.world import World
@@ -99,6 +99,8 @@ class Trainer:
             stack.callback(self.trial.close)
             if self.checkpoints.latest is None:
                 self._save()
+            if self.total <= self.loop.warm_up:
+                notice(f"With {total:,} steps, the run ends before run.learning_starts.")
             outcome = self._play(progress, asked_to_stop.is_set, callback)
             run.set_status(outcome)
         if outcome == "interrupted":
