@@ -24,15 +24,19 @@ def imports():
     for path in SOURCE.rglob("*.py"):
         home = path.relative_to(SOURCE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("coterie"):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                stem = [node.module] if isinstance(node, ast.ImportFrom) else []
                 for alias in node.names:
-                    yield path, home, f"{node.module}.{alias.name}".split(".")[1]
+                    package, *inside = ".".join([*stem, alias.name]).split(".")
+                    if package == "coterie" and inside:  # a public name comes from the top
+                        yield path, home, inside[0] if inside[0] in DEPTH else "__init__"
 
 
 def test_imports_point_one_way():
     found = list(imports())
     assert len(found) > 100
-    assert [x for x in found if x[1] != x[2] and DEPTH[x[1]] >= DEPTH.get(x[2], 99)] == []
+    assert [x for x in found if x[1] != x[2] and DEPTH[x[1]] >= DEPTH[x[2]]] == []
 
 
 def test_learners_never_name_an_environment():

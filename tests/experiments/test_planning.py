@@ -230,7 +230,7 @@ def test_as_many_run_at_once_as_cores_memory_and_disk_allow(
             return Failure("as planned")
 
     monkeypatch.setattr(local, "Worker", Idle)
-    monkeypatch.setattr(local, "usable_cores", lambda: quota)
+    monkeypatch.setattr(local.machine, "usable_cores", lambda: quota)
     monkeypatch.setattr(local.machine, "free_memory", lambda: memory)
     monkeypatch.setattr(local.shutil, "disk_usage", lambda _: SimpleNamespace(free=disk))
     monkeypatch.setattr(local.connection, "wait", lambda channels, _: channels)

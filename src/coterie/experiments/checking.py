@@ -10,7 +10,7 @@ from coterie.envs import catalogue
 from coterie.envs.zoo.shipping import ship
 from coterie.errors import InputError
 from coterie.experiments.design import Cell
-from coterie.experiments.finding import identity, written
+from coterie.experiments.finding import identity
 from coterie.experiments.job import Failure
 from coterie.learners.settings import KINDS
 from coterie.runs.folder import slug
@@ -67,10 +67,9 @@ def check(cells: Sequence[Cell]) -> Verdict:
             fitted.append(cell)
     if crashes and not fitted:
         raise crashes[0]
+    algos, sources = [cell.algo for cell in fitted], [cell.source for cell in fitted]
     for cell, reason in unfit:
-        if not any(other.algo == cell.algo for other in fitted):
-            raise InputError(reason)
-        if not any(other.source == cell.source for other in fitted):
+        if cell.algo not in algos or cell.source not in sources:
             raise InputError(reason)
     verdict.conditions = list(distinct.values())
     verdict.skipped = list(dict.fromkeys(reason for _, reason in unfit))
@@ -88,8 +87,7 @@ def _condition(cell: Cell) -> Condition:
         del code["environment"]
         code["factory"] = digest(source)
 
-    varied = [f"{key}={written(value)}" for key, value in cell.varied.items()]
-    method = "_".join(slug(part) for part in [cell.name or head.algo, *varied])
+    method = "_".join(slug(part) for part in [cell.name or head.algo, *cell.variations])
     # Two checkpoints are kept, and they share what they can of the replay.
     stored = trainer.loop.replay.transition_bytes * head.steps
     return Condition(

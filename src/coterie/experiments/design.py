@@ -9,7 +9,7 @@ from typing import Any
 
 from coterie.envs import catalogue
 from coterie.errors import InputError, unknown
-from coterie.experiments.finding import written
+from coterie.experiments.text import written
 from coterie.runs.folder import Location
 from coterie.training.recipes import Layer, flatten
 from coterie.training.resolve import beside, read_config
@@ -37,10 +37,20 @@ class Cell:
     def algo(self) -> str | None:
         return self.flags.get("algo", self.file.get("algo"))
 
+    @property
+    def method(self) -> str:
+        return self.name or self.algo or "the default algorithm"
+
+    @property
+    def variations(self) -> list[str]:
+        return [f"{key}={written(value)}" for key, value in self.varied.items()]
+
+    @property
+    def task(self) -> str:
+        return ", ".join([catalogue.name_of(self.source), *self.variations])
+
     def __str__(self) -> str:
-        varied = "".join(f", {key}={written(value)}" for key, value in self.varied.items())
-        method = self.name or self.algo or "the default algorithm"
-        return f"{method} on {catalogue.name_of(self.source)}{varied}"
+        return f"{self.method} on {self.task}"
 
 
 @dataclass(frozen=True)

@@ -148,10 +148,6 @@ def _canvas(height: float, left: float) -> tuple[Figure, Axes]:
 def _unit(against: str, longest: float) -> tuple[str, int]:
     if against == "step":
         return "environment steps", 1
-    return (
-        ("hours", 3600)
-        if longest > 10_800
-        else ("minutes", 60)
-        if longest > 300
-        else ("seconds", 1)
-    )
+    if longest > 10_800:
+        return "hours", 3600
+    return ("minutes", 60) if longest > 300 else ("seconds", 1)

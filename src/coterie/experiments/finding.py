@@ -2,11 +2,11 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from coterie.experiments.text import natural
 from coterie.runs.folder import CONFIG, METRICS, STATUS, Run
 from coterie.training.recipes import flatten
 
@@ -36,13 +36,3 @@ def identity(settings: Mapping[str, Any], code: Mapping[str, str], *ignored: str
     """Equal for two runs if their user code is, and all their settings but the `ignored`."""
     kept = {key: value for key, value in flatten(settings).items() if key not in ignored}
     return json.dumps([kept, code], sort_keys=True, default=str)
-
-
-def natural(name: str) -> list[Any]:
-    """A sorting key that puts seed-2 before seed-10."""
-    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def written(value: Any) -> str:
-    """A setting's value as one would give it to `--set`."""
-    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import coterie
 from coterie.errors import InputError, RunError
 from coterie.runs.folder import Run
+from coterie.training.api import fingerprints, resume
 from coterie.training.recipes import flatten
+from coterie.training.resolve import resolve
 
 LOG = "log.txt"
 LOOK_SECONDS = 0.5  # how often a sweep looks at its jobs
@@ -44,7 +45,7 @@ class Job:
             with _logging_to(self.run.path / LOG):
                 factory = pickle.loads(self.factory) if self.factory else None
                 _require_same_code(self.run, factory)
-                coterie.resume(self.run, steps=self.steps, env=factory, progress=False)
+                resume(self.run, steps=self.steps, env=factory, progress=False)
         except (Exception, SystemExit) as error:
             return Failure.of(error)
         finally:
@@ -77,9 +78,6 @@ def _logging_to(path: Path) -> Iterator[None]:
 
 def _require_same_code(run: Run, factory: Any) -> None:
     """A file can be edited while a run waits for its turn, or be another on another machine."""
-    from coterie.training.api import fingerprints
-    from coterie.training.resolve import resolve
-
     recorded = run.status.get("code", {})
     if recorded.keys() <= {"factory"}:  # which came with the job
         return

@@ -10,7 +10,6 @@ from multiprocessing import connection
 from coterie import machine, processes
 from coterie.console import notice, size
 from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job
-from coterie.machine import usable_cores
 
 USABLE_MEMORY = 0.9
 
@@ -77,7 +76,7 @@ def core_shares(count: int, cores: Sequence[int]) -> list[Sequence[int]]:
 
 
 def _worker_count(jobs: Sequence[Job], workers: int | None, memory: float) -> int:
-    wanted = min(workers or usable_cores(), len(jobs))
+    wanted = min(workers or machine.usable_cores(), len(jobs))
     room = max(int(memory // min(job.memory for job in jobs)), 1)
     if room < wanted:
         notice(

@@ -17,6 +17,7 @@ from coterie.experiments.figures import Look
 from coterie.experiments.pooling import Task
 from coterie.experiments.results import Result
 from coterie.experiments.statistics import MIN_SEEDS, RESAMPLES
+from coterie.experiments.text import number
 
 TITLES = {
     "return_mean": "Return",
@@ -24,6 +25,7 @@ TITLES = {
     "distance": "Final distance from the goal",
     "determinant": "|Determinant| of the language, greedy",
     "consistency": "Consistency of the language, greedy",
+    "train_last_reward": "Reward at the end of each training episode",
     "sampled_determinant": "|Determinant|, as sampled in training",
     "sampled_consistency": "Consistency, as sampled in training",
 }
@@ -85,7 +87,9 @@ def svg_files(parts: Sequence[Section]) -> Iterator[tuple[tuple[str, ...], str]]
 def _section(task: Task, numbers: Mapping[str, Any], palette: Mapping[str, Look]) -> Section:
     section = Section(task.name, numbers, palette)
     wanted = [("return_mean", "step"), ("return_mean", "seconds")]
-    metrics = [*numbers["figures"], "sampled_determinant", "sampled_consistency"]
+    metrics = list(numbers["figures"])
+    if "consistency" in metrics:  # the agents talk, so add the three curves that the thesis plots
+        metrics += ["sampled_determinant", "sampled_consistency", "train_last_reward"]
     for metric, against in [*wanted, *((metric, "step") for metric in metrics)]:
         if figure := figures.learning_curves(task.methods, palette, metric, against):
             name, title = metric.removesuffix("_mean"), TITLES.get(metric, metric)
@@ -112,14 +116,6 @@ def _lexicon(result: Result) -> Markup:
     return Markup(_templates().get_template("lexicon.svg.jinja").render(speakers=speakers))
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return "–"
-    decimals = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
-    text = f"{value:.1e}" if 0 < abs(value) < 0.005 else f"{value:,.{decimals}f}"
-    return text.replace("-", "−")
-
-
 @functools.cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
@@ -131,7 +127,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals.update(version=coterie.__version__, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
     templates.filters.update(
-        number=_number,
+        number=number,
         count="{:,.0f}".format,
         duration=duration,
         symbol=symbol_name,

@@ -15,12 +15,12 @@ from coterie.runs.folder import Run
 
 def place(conditions: Sequence[Condition], seeds: Sequence[int], out: Path) -> list[list[Run]]:
     """Each condition's runs, by seed. Runs are known by what they hold, and not by their names."""
-    earlier = _index(out)
+    earlier = earlier_runs(out)
     placed: list[dict[int, Run]] = [{} for _ in conditions]
     # Runs of the right length are taken first, so that none that is wanted as it is gets extended.
     for extending in (False, True):
         for condition, runs in zip(conditions, placed, strict=True):
-            steps, key = condition.settings["steps"], _key(condition.settings, condition.code)
+            steps, key = condition.settings["steps"], experiment(condition.settings, condition.code)
             for seed in set(seeds) - runs.keys():
                 lengths = earlier[key, seed]
                 usable = [n for n in lengths if n == steps or (extending and n < steps)]
@@ -36,17 +36,18 @@ def place(conditions: Sequence[Condition], seeds: Sequence[int], out: Path) -> l
     return [[runs[seed] for seed in seeds] for runs in placed]
 
 
-def _key(settings: dict, code: dict[str, str]) -> str:
+def experiment(settings: dict, code: dict[str, str]) -> str:
+    """Equal for runs that differ by seed and length alone."""
     return identity(settings, code, "seed", "steps")
 
 
-def _index(out: Path) -> dict[tuple[str, int], dict[int, Run]]:
+def earlier_runs(out: Path) -> dict[tuple[str, int], dict[int, Run]]:
     """The runs under `out`, by experiment and seed, and then by their number of steps."""
     index: dict[tuple[str, int], dict[int, Run]] = defaultdict(dict)
     for run in find_runs([out]):
         with contextlib.suppress(InputError, KeyError):  # one that is unreadable is left alone
             settings, status = run.config, run.status
-            lengths = index[_key(settings, status.get("code", {})), settings["seed"]]
+            lengths = index[experiment(settings, status.get("code", {})), settings["seed"]]
             if settings["steps"] not in lengths or status["state"] == "finished":
                 lengths[settings["steps"]] = run
     return index

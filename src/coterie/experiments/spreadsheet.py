@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping
 from typing import Any
 
-from coterie.experiments.finding import natural
+from coterie.experiments.text import natural
 
 FIRST = (
     "environment",

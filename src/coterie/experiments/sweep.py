@@ -21,6 +21,12 @@ from coterie.training import interrupts
 from coterie.training.recipes import flatten
 
 
+class SweepError(RunError):
+    """Some runs failed. `runs` is what the sweep would have returned, with those among them."""
+
+    runs: Sequence[Run] = ()
+
+
 def sweep(
     envs: catalogue.Source | Sequence[catalogue.Source] | None = None,
     *,
@@ -53,15 +59,22 @@ def sweep(
     return carry_out(plan, out, workers=workers, ray=ray, progress=progress)
 
 
-def carry_out(
-    plan: Design, out: Location, *, workers: int | None, ray: str | None, progress: bool
-) -> list[Run]:
+def prepare(out: Location, workers: int | None) -> Path:
+    """What must come before any use of JAX. It gives the sweep's folder, but does not make it."""
     if workers is not None and workers < 1:
         raise InputError(f"workers = {workers}: give 1 or more, or leave it out for one per core.")
     if is_run(folder := Path(out).expanduser().resolve()):
         raise InputError(f"'{out}' is a run, and a sweep needs a folder of runs. Change --out.")
     # Or else the first process to touch a GPU, which is this one, takes most of its memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return folder
+
+
+def carry_out(
+    plan: Design, out: Location, *, workers: int | None, ray: str | None, progress: bool
+) -> list[Run]:
+    """The runs, cell by cell and then by seed."""
+    folder = prepare(out, workers)
     verdict = check(plan.cells)
     for reason in verdict.skipped:
         notice(f"Skipping on {reason}")
@@ -84,8 +97,9 @@ def carry_out(
             counts = f"{len(jobs)} to train, {len(everything) - len(jobs)} finished already"
             console.print(f"Sweep in {out}: {counts}", style="bold")
         failures = _train(jobs, folder, workers, ray is not None, progress) if jobs else {}
-    _raise_if_any(verdict.crashed | failures)
-    return [run for runs in placed for run in runs]
+    runs = [run for seeds in placed for run in seeds]
+    _raise_if_any(verdict.crashed | failures, runs)
+    return runs
 
 
 def _train(
@@ -124,14 +138,16 @@ def _mark(run: Run, state: str, **details: Any) -> None:
             run.set_status(state, **details)
 
 
-def _raise_if_any(failures: dict[str, Failure]) -> None:
+def _raise_if_any(failures: dict[str, Failure], runs: list[Run]) -> None:
     if not failures:
         return
     tracebacks = {failure.cause: failure.traceback for failure in failures.values()}
     for traceback in filter(None, tracebacks.values()):
         console.print(traceback)
     causes = "".join(f"\n  {name}: {failure.cause}" for name, failure in failures.items())
-    raise RunError(
+    error = SweepError(
         f"{len(failures)} of the sweep's runs could not finish:{causes}\n"
         "Run the same sweep again to retry only those."
     )
+    error.runs = runs
+    raise error
