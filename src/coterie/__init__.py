@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from coterie.envs.robots import Robot
     from coterie.envs.world import World
     from coterie.experiments.report import report
+    from coterie.experiments.reproduction.reproduce import reproduce
     from coterie.experiments.sweep import sweep
     from coterie.runs.export import export
     from coterie.runs.folder import Run
@@ -28,6 +29,7 @@ _HOMES = {
     "envs.robots": ["Robot"],
     "envs.world": ["World"],
     "experiments.report": ["report"],
+    "experiments.reproduction.reproduce": ["reproduce"],
     "experiments.sweep": ["sweep"],
     "runs.export": ["export"],
     "runs.folder": ["Run"],
@@ -59,6 +61,7 @@ __all__ = [
     "load",
     "parallel_env",
     "report",
+    "reproduce",
     "resume",
     "sweep",
     "train",

@@ -78,6 +78,79 @@ def report(
     (printing.as_json if json else _show)(summary)
 
 
+def reproduce(
+    name: str,
+    /,
+    *,
+    out: str,
+    scale: float = 1.0,
+    seeds: str | None = None,
+    recipe: str = "paper",
+    only: str | None = None,
+    estimate: Flag = False,
+    workers: int | None = None,
+    ray: str | None = None,
+    json: Flag = False,
+) -> None:
+    """Run a paper's experiments and judge its claims. Run it again to finish what is missing.
+
+    Args:
+        name: thesis or comix.
+        out: The folder for the runs, the report and the claims.
+        scale: The fraction of its full length for which each run trains, such as 0.1.
+        seeds: A count N for the seeds 0 to N-1, or FIRST-LAST. By default 5 for thesis, and 10 for
+            comix. A verdict takes at least 3.
+        recipe: paper for the publication's own settings, or tuned, which is much faster.
+        only: Parts with commas between. Of thesis: games, speaker-listener, curricula, 3d. Of
+            comix: predator-prey, released, torus, robots, half-cheetah, walker, hopper.
+        estimate: Say how long it would take, and stop.
+        workers: How many runs at a time. By default one for each core.
+        ray: The address of a Ray cluster to run on, or auto.
+        json: Print one JSON object.
+    """
+    with quiet_stdout():
+        found = coterie.reproduce(
+            name,
+            out=out,
+            scale=scale,
+            seeds=seeds,
+            recipe=recipe,
+            only=only,
+            workers=workers,
+            ray=ray,
+            estimate=estimate,
+        )
+    if json:
+        printing.as_json(found)
+    elif estimate:
+        printing.say(found["text"])
+    else:
+        _show_claims(found)
+
+
+def _show_claims(found: Mapping[str, Any]) -> None:
+    from coterie.experiments.reproduction import tables, verdicts  # they are slow to import
+
+    colours = {verdicts.HELD: "green", verdicts.FAILED: "red", verdicts.UNDECIDED: "yellow"}
+    for finding in found["claims"]:
+        claim = f"{finding['says']} ({finding['task']}; {finding['where']})"
+        printing.say(f"{finding['verdict']:<14}{claim}", colours.get(finding["verdict"], "dim"))
+        for line in filter(None, [*tables.evidence(finding), tables.budget(finding)]):
+            printing.say(" " * 14 + line)
+    printing.say()
+    if found["times"]:
+        printing.table(tables.TIMES, tables.time_rows(found["times"]))
+        printing.say()
+    printing.say(f"Claims: {tables.tally(found['claims'])}", "bold")
+    printing.say(f"To repeat it: {found['command']}")
+    _show_files(found["files"])
+
+
+def _show_files(files: Mapping[str, str]) -> None:
+    for path in files.values():
+        printing.say(f"Wrote {path}")
+
+
 def _show(summary: Mapping[str, Any]) -> None:
     def estimate(found: Mapping[str, Any]) -> str:
         interval = ", ".join(map(printing.number, found["interval"] or ()))
@@ -95,8 +168,7 @@ def _show(summary: Mapping[str, Any]) -> None:
             printing.say()
     for note in summary["notes"]:
         printing.say(note, "yellow")
-    for path in summary["files"].values():
-        printing.say(f"Wrote {path}")
+    _show_files(summary["files"])
 
 
-ALL = (sweep, report)
+ALL = (sweep, report, reproduce)

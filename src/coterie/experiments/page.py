@@ -69,9 +69,14 @@ def sections(tasks: Sequence[Task], summary: Mapping[str, Any], animated: bool) 
     return found
 
 
-def html(title: str, parts: Sequence[Section], summary: Mapping[str, Any]) -> str:
+def html(
+    title: str,
+    parts: Sequence[Section],
+    summary: Mapping[str, Any],
+    preface: Mapping[str, Any] | None,
+) -> str:
     page = _templates().get_template("page.html.jinja")
-    return page.render(title=title, sections=parts, summary=summary)
+    return page.render(title=title, sections=parts, summary=summary, preface=preface)
 
 
 def svg_files(parts: Sequence[Section]) -> Iterator[tuple[tuple[str, ...], str]]:

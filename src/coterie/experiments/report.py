@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from coterie.errors import InputError
-from coterie.experiments.pooling import Task, pool
-from coterie.experiments.results import read_results
+from coterie.experiments.pooling import pool
+from coterie.experiments.results import Result, read_results
 from coterie.experiments.spreadsheet import as_csv
 from coterie.experiments.summary import summarise
 from coterie.runs.files import write_atomically
@@ -39,32 +39,35 @@ def report(
         if kind in files and files[kind].suffix.lower() not in endings:
             raise InputError(f"'{files[kind]}' must end in {endings[0]}. Give a file's name.")
 
-    tasks = pool(results)
-    summary = summarise(tasks, results)
-    if "csv" in files:
-        _write(files["csv"], as_csv(summary))
-    if files.keys() & {"page", "svg"}:
-        title = results[0].name if len(results) == 1 else _title(folders)
-        _draw(title, tasks, summary, files, animation)
+    title = results[0].name if len(results) == 1 else _title(folders)
+    summary = publish(title, results, files, animation=animation)
     return summary | {"files": {kind: str(path) for kind, path in files.items()}}
 
 
-def _draw(
+def publish(
     title: str,
-    tasks: Sequence[Task],
-    summary: Mapping[str, Any],
+    results: Sequence[Result],
     files: Mapping[str, Path],
-    animation: bool,
-) -> None:
-    from coterie.experiments import figures, page  # Matplotlib is slow to import
+    *,
+    animation: bool = True,
+    preface: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Write the files, and give the summary. A `preface` has notes and tables to open the page."""
+    tasks = pool(results)
+    summary = summarise(tasks, results)
+    if "csv" in files:
+        write_text(files["csv"], as_csv(summary))
+    if files.keys() & {"page", "svg"}:
+        from coterie.experiments import figures, page  # Matplotlib is slow to import
 
-    with figures.styled():
-        sections = page.sections(tasks, summary, animated=animation and "page" in files)
-        if "page" in files:
-            _write(files["page"], page.html(title, sections, summary))
-        taken: set[str] = set()
-        for words, text in page.svg_files(sections) if "svg" in files else ():
-            _write(files["svg"] / f"{_unique(words, taken)}.svg", text)
+        with figures.styled():
+            sections = page.sections(tasks, summary, animated=animation and "page" in files)
+            if "page" in files:
+                write_text(files["page"], page.html(title, sections, summary, preface))
+            taken: set[str] = set()
+            for words, text in page.svg_files(sections) if "svg" in files else ():
+                write_text(files["svg"] / f"{_unique(words, taken)}.svg", text)
+    return summary
 
 
 def _unique(words: Iterable[str], taken: set[str]) -> str:
@@ -87,7 +90,7 @@ def _title(folders: Sequence[Location]) -> str:
     return ", ".join(dict.fromkeys(path.name for path in paths)) or "Runs"
 
 
-def _write(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, text.encode(errors="replace"))

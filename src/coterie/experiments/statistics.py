@@ -5,11 +5,11 @@ seed, so that the same function serves the scores themselves and a batch of resa
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import fdtri, stdtrit
 
 MIN_SEEDS = 3  # two scores have only three different resamples
 RESAMPLES = 5000
@@ -19,7 +19,7 @@ Strata = Sequence[np.ndarray]
 
 
 class Estimate(TypedDict):
-    value: float
+    value: float | None
     interval: list[float] | None
 
 
@@ -67,6 +67,37 @@ def margin(curves: np.ndarray) -> np.ndarray | None:
     if (seeds := len(curves)) < MIN_SEEDS:
         return None
     return stdtrit(seeds - 1, 1 - TAIL) * curves.std(0, ddof=1) / np.sqrt(seeds)
+
+
+def student(scores: np.ndarray) -> Estimate:
+    """The mean with Student's interval, which unlike the bootstrap's allows for few seeds."""
+    return _around(scores.mean(), margin(scores))
+
+
+def welch(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+    """The difference of two means with Welch's interval, as their variances may differ."""
+    difference, counts = ours.mean() - theirs.mean(), np.array([len(ours), len(theirs)])
+    if counts.min() < MIN_SEEDS:
+        return _around(difference, None)
+    variances = np.array([ours.var(ddof=1), theirs.var(ddof=1)]) / counts
+    if not variances.any():
+        return _around(difference, 0.0)
+    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    return _around(difference, stdtrit(freedom, 1 - TAIL) * np.sqrt(variances.sum()))
+
+
+def spread_ratio(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+    """The ratio of two standard deviations, with its interval from the F distribution."""
+    if min(len(ours), len(theirs)) < MIN_SEEDS or not np.ptp(theirs):
+        return Estimate(value=None, interval=None)
+    ratio = ours.std(ddof=1) / theirs.std(ddof=1)
+    quantiles = fdtri(len(ours) - 1, len(theirs) - 1, [1 - TAIL, TAIL])
+    return Estimate(value=float(ratio), interval=(ratio / np.sqrt(quantiles)).tolist())
+
+
+def _around(value: float, half: Any) -> Estimate:
+    interval = None if half is None else [float(value - half), float(value + half)]
+    return Estimate(value=float(value), interval=interval)
 
 
 def normalised(strata: Sequence[ArrayLike]) -> list[np.ndarray]:

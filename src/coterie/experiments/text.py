@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -16,6 +17,11 @@ def number(value: float | None) -> str:
     decimals = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
     text = f"{value:.1e}" if 0 < abs(value) < 0.005 else f"{value:,.{decimals}f}"
     return text.replace("-", "−")
+
+
+def with_interval(estimate: Mapping[str, Any]) -> str:
+    interval = " to ".join(map(number, estimate["interval"] or ()))
+    return f"{number(estimate['value'])} ({interval or 'no interval'})"
 
 
 def natural(name: str) -> list[Any]:

@@ -1,0 +1,24 @@
+"""Rewrite the tables of reproductions.md from data/*.csv: `python docs/reproductions_page.py`."""
+
+from pathlib import Path
+
+from coterie.experiments.reproduction.paper import PAPERS, Paper
+from coterie.experiments.reproduction.scores import read_csv
+from coterie.experiments.reproduction.tables import markdown
+
+PAGE = Path(__file__).with_name("reproductions.md")
+DATA = Path(__file__).with_name("data")
+MARK = "<!-- The rest is written by reproductions_page.py. -->"
+
+
+def page(data: Path = DATA) -> str:
+    sheets = [read_csv(path) for path in sorted(data.glob("*.csv"))]
+    parts = [
+        markdown(Paper.named(name), [sheet for sheet in sheets if sheet[0]["paper"] == name])
+        for name in PAPERS
+    ]
+    return "\n".join([PAGE.read_text("utf-8").partition(MARK)[0] + MARK + "\n", *parts])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

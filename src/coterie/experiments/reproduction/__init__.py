@@ -1,0 +1,1 @@
+"""Running a paper's experiments, and judging its claims from them."""

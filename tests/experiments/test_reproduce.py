@@ -1,0 +1,196 @@
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import tomli_w
+
+import coterie
+from coterie import InputError, Run, RunError, cli
+from coterie.experiments import local, page
+from coterie.experiments.design import design
+from coterie.experiments.job import Failure
+from coterie.experiments.reproduction import paper, scores, timing, verdicts
+from coterie.experiments.reproduction.budget import budgeted
+from coterie.experiments.reproduction.paper import PAPERS, Paper
+from coterie.runs.folder import read_toml
+from coterie.training.recipes import flatten
+from coterie.training.resolve import resolve
+
+
+def cells_of(name, recipe="paper"):
+    return design(Paper.named(name).sweep_file, {}, {"recipe": recipe}).cells
+
+
+def settings_of(cell):
+    return flatten(resolve(cell.source, cell.file, cell.flags)[0].to_toml())
+
+
+def scaled(name, recipe, label, scale):
+    every = cells_of(name, recipe)
+    (found,) = budgeted([cell for cell in every if str(cell) == label], every, scale)
+    return found.paper_steps, settings_of(found.cell)
+
+
+@pytest.fixture
+def pretend(monkeypatch, tmp_path):
+    """Runs end at once, and only MADDPG with communication does well. It lists those trained."""
+    trained = []
+
+    def train(jobs, *_):
+        for job in jobs:
+            config = job.run.config
+            trained.append(job.run)
+            if config["seed"] == 13:
+                yield [(job, Failure("unlucky"))]
+                continue
+            good = config["algo"] == "maddpg" and config["env"].get("communication")
+            figures = dict.fromkeys(["return_mean", *scores.LOGGED], 0.95 if good else 0.2)
+            for step in (job.steps // 2, job.steps):
+                job.run.log({"step": step, "episodes": step // 25, "seconds": step / 100} | figures)
+            job.run.set_status("finished")
+            yield [(job, None)]
+
+    monkeypatch.setattr(local, "run_locally", train)
+    monkeypatch.setattr(timing.Rehearsal, "seconds_per_step", lambda _: 0.001)
+    monkeypatch.setattr(page, "sections", lambda *_, **__: [])  # drawing takes seconds
+    monkeypatch.chdir(tmp_path)
+    return trained
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_claims_and_parts_fit_the_sweep_file(name):
+    known, cells = Paper.named(name), cells_of(name)
+    pairs = {(cell.task, cell.method) for cell in cells}
+    assert len(pairs) == len(cells)
+    for claim in known.claims:
+        assert {(t, m) for t in claim.tasks for m in (*claim.methods, *claim.rivals)} <= pairs
+        assert bool(claim.rivals) != bool(claim.bound)
+    assert all(any(part.holds(cell) for part in known.parts.values()) for cell in cells)
+    for label, part in known.parts.items():
+        assert {cell.task for cell in cells if part.holds(cell)} == set(part.tasks)
+        assert label in cli.experiments.reproduce.__doc__
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_at_full_scale_the_runs_are_those_of_the_sweep_file(name):
+    cells = [cell for cell in cells_of(name) if cell.method.startswith(("maddpg", "lexicon"))]
+    for cell, full in zip(cells, budgeted(cells, cells, 1), strict=True):
+        assert settings_of(full.cell) == settings_of(cell)
+
+
+def test_a_method_gets_the_longest_default_of_its_rivals_even_if_they_are_not_run():
+    published, settings = scaled("thesis", "tuned", "ddpg on reference", 0.5)
+    ddpg, maddpg = (resolve("reference", {}, {"algo": a})[0].headline for a in ("ddpg", "maddpg"))
+    assert settings["steps"] == maddpg.steps / 2 > ddpg.steps / 2
+    assert published == 250_000
+
+
+def test_schedules_shrink_with_the_run_and_intervals_only_if_they_must():
+    _, short = scaled("thesis", "paper", "landmarks curriculum on reference", 0.02)
+    assert [stage["steps"] for stage in short["stages"]] == [1280, 1280]
+    keys = ("steps", "learner.explore_half_life", "run.learning_starts", "run.eval_every")
+    assert [short[key] for key in keys] == [5000, 500, 500, 1000]
+    _, short = scaled("comix", "paper", "comix on hopper-3x1", 0.02)
+    keys = ("steps", "learner.random_steps", "run.learning_starts", "run.eval_every")
+    assert [short[key] for key in keys] == [80_000, 8000, 1000, 4000]
+    full, half = (scaled("comix", "tuned", "comix on hopper-3x1", s)[1] for s in (1, 0.5))
+    assert full["learner.lr_decay_steps"] == 2 * half["learner.lr_decay_steps"] > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "thesys"}, "Did you mean 'thesis'"),
+        *(({"scale": bad}, "give a fraction") for bad in (0, -1, 2, float("nan"), "half", True)),
+        ({"only": "games,robots"}, "Unknown part 'robots'. Choose from: games"),
+        ({"only": ","}, "names no part"),
+        ({"recipe": "best"}, "Unknown recipe 'best'"),
+        ({"seeds": 0}, "give a count"),
+        ({"workers": 0}, "workers = 0"),
+    ],
+)
+def test_a_mistake_is_refused_with_nothing_written(pretend, options, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        coterie.reproduce(**{"name": "thesis", "out": "out"} | options)
+    assert not Path("out").exists()
+
+
+def test_the_estimate_counts_what_is_left_and_the_same_command_does_only_that(pretend, monkeypatch):
+    monkeypatch.setattr("coterie.machine.usable_cores", lambda: 2)
+    asked = {"only": ["speaker-listener"], "scale": 0.04, "seeds": 2, "out": "out"}
+    found = coterie.reproduce("thesis", estimate=True, **asked)
+    assert (found["core_seconds"], found["seconds"]) == (6 * 13, 3 * 13)  # 10 s and a start each
+    assert not Path("out").exists()
+
+    coterie.reproduce("thesis", **asked)
+    cut = pretend.pop()
+    cut.rewind(5000)
+    cut.set_status("interrupted")
+    found = coterie.reproduce("thesis", estimate=True, **asked)
+    assert (found["runs"], found["core_seconds"], found["seconds"]) == (1, 8, 8)
+    pretend.clear()
+    coterie.reproduce("thesis", **asked)
+    assert pretend == [cut]
+
+
+def test_the_terminal_and_every_file_give_the_same_verdicts(pretend, capsys):
+    words = shlex.split("reproduce thesis --only games --recipe paper --seeds 3 --out runs/thesis")
+    assert cli.run(words) == 0
+    shown, out = capsys.readouterr(), Path("runs/thesis")
+    assert shown.err.index("Estimate") < shown.err.index("24 to train")
+    saved = json.loads((out / "claims.json").read_text())
+    assert saved["command"] == shlex.join(["coterie", *words])
+    assert saved["claims"] == verdicts.judge(
+        Paper.named("thesis"), scores.read_csv(out / "scores.csv")
+    )
+    assert [row["seconds"]["value"] for row in saved["times"]] == [2500] * 3
+    # MADDPG and DDPG give 14 that hold. The variants do as badly as DDPG, and times are tied.
+    texts = (shown.out, *((out / name).read_text() for name in ("claims.md", "report.html")))
+    for text in texts:
+        assert "14 held, 3 did not hold, 4 undecided, 2 not run." in text
+        assert "maddpg 0.950 against ddpg 0.200: difference 0.750" in text
+        assert "3 seeds of 250,000 steps" in text
+        assert "5 h 35 min" in text
+
+
+def test_a_failed_run_leaves_its_claims_undecided_but_written(pretend):
+    with pytest.raises(RunError, match=r"(?s)seed-13: unlucky.*report\.html"):
+        coterie.reproduce("comix", only="torus", seeds="10-13", out="out", progress=False)
+    claims = json.loads(Path("out/claims.json").read_text())["claims"]
+    checks = [check for claim in claims for check in claim["checks"]]
+    assert [(c["verdict"], "failed" in c["text"]) for c in checks] == [("undecided", True)] * 3
+
+
+def train_for_real(name, scale, out, capsys):
+    words = ["reproduce", name, "--scale", str(scale), "--seeds", "1", "--out", str(out), "--json"]
+    return cli.run(words), json.loads(capsys.readouterr().out), scores.read_csv(out / "scores.csv")
+
+
+@pytest.mark.parametrize(("name", "cell", "steps"), [("thesis", 0, 1250), ("comix", -1, 200)])
+def test_one_cell_from_end_to_end(name, cell, steps, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(paper, "FOLDER", shutil.copytree(paper.FOLDER, tmp_path / "papers"))
+    monkeypatch.setattr(page, "animate", lambda _: None)
+    file = read_toml(path := Paper.named(name).sweep_file)
+    file["sweep"]["cases"] = [file["sweep"]["cases"][cell] | {"learner.hidden": [8]}]
+    file["sweep"]["cases"][0]["name"] = "maddpg"
+    path.write_text(tomli_w.dumps(file))
+    scale = steps / settings_of(cells_of(name)[0])["steps"]
+    status, found, (row,) = train_for_real(name, scale, tmp_path / "out", capsys)
+    (run,) = tmp_path.glob("out/*/*/seed-0")
+    last = Run(run).metrics[-1]
+    assert (status, row["steps"], last["step"], last["updates"] > 0) == (0, steps, steps, True)
+    assert row["return"] == pytest.approx(last["return_mean"], rel=1e-4)
+    assert "<svg" in Path(found["files"]["page"]).read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "scale"), [("thesis", 0.005), ("comix", 0.0001)])
+def test_a_whole_paper_from_end_to_end(name, scale, tmp_path, capsys):
+    status, found, sheet = train_for_real(name, scale, tmp_path, capsys)
+    assert (status, len(sheet)) == (0, len(cells_of(name)))
+    checks = [check for claim in found["claims"] for check in claim["checks"]]
+    assert {claim["verdict"] for claim in found["claims"]} == {"undecided"}  # with a single seed
+    assert [check for check in checks if "failed" in check["text"]] == []
