@@ -77,7 +77,7 @@ def _estimate(
     plan: Design, folder: Path, workers: int | None, ray: str | None, shown: bool
 ) -> dict[str, Any]:
     if shown:
-        console.print(f"Timing {len(plan.cells)} methods, to estimate what is left:", style="bold")
+        console.print("Timing each method, to estimate what is left:", style="bold")
     cells = []
     for cell, cost in zip(plan.cells, timing.costs(plan, folder), strict=True):
         cells.append(cost)
