@@ -2,22 +2,24 @@
 
 import contextlib
 import functools
+import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import platformdirs
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,  # runs as fast as level 3, and compiles sooner
     # Threads gain nothing at these sizes, and would make sums depend on the number of cores.
     "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cse_barrier_expander",  # so that `settled` holds through fusion
 }
 CACHE_BYTES = 2**30
 CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '(\w+)'"
@@ -33,6 +35,16 @@ def random_key(*seeds: int) -> PRNGKeyArray:
     """A key for each distinct tuple of seeds. Philox compiles in half the time of JAX's default."""
     words = np.random.SeedSequence(seeds[0], spawn_key=seeds[1:]).generate_state(2)
     return jax.random.wrap_key_data(jax.device_put(words), impl="philox4x32")
+
+
+def settled(x: Array) -> Array:
+    """`x`, computed once and stored, where XLA would redo the work inside each of its uses."""
+    return jax.lax.optimization_barrier(x)
+
+
+def drawn(distribution: Callable[..., Array], key: PRNGKeyArray, shape: Sequence[int]) -> Array:
+    """`distribution(key, shape)`, drawn in one row: a short last axis would not be vectorised."""
+    return settled(distribution(key, (math.prod(shape),))).reshape(shape)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from coterie.compilation import drawn
 from coterie.learners.base import (
     LearnerState,
     Losses,
@@ -136,7 +137,7 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         action, deviation = heads.greedy(), self.settings.target_noise
         if not deviation:
             return action
-        noise = deviation * jnp.clip(jax.random.normal(key, action.shape), -2.5, 2.5)
+        noise = deviation * jnp.clip(drawn(jax.random.normal, key, action.shape), -2.5, 2.5)
         return jnp.clip(action + noise * heads.moves, -1, 1)
 
     def train_actors(

@@ -60,8 +60,9 @@ class QLearner(OffPolicyLearner[QSettings]):
         action = brain.best(features, mask, keys[0])
         if isinstance(brain, Tabulated):
             return self.or_random(action, Heads(brain.branches, action, mask), steps, keys[1])
-        action += self.settings.noise * self.decay(steps) * jax.random.normal(keys[2], action.shape)
-        return self.or_random(action, Heads.of_moves(action), steps, keys[1])
+        heads = Heads.of_moves(action)
+        action += heads.noise(keys[2], self.settings.noise * self.decay(steps))
+        return self.or_random(action, heads, steps, keys[1])
 
     def update(
         self, state: LearnerState, experience: Experience, steps: Array, key: PRNGKeyArray

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from coterie.compilation import drawn
 from coterie.spec import Branch
 
 ILLEGAL = -1e30  # the logit of a masked choice: below any other, yet safe to multiply by zero
@@ -42,7 +43,7 @@ class Heads(NamedTuple):
 
         def choose(branch: Branch) -> Array:
             logits = self._logits(branch)
-            gumbel = jax.random.gumbel(jax.random.fold_in(key, branch.start), logits.shape)
+            gumbel = drawn(jax.random.gumbel, jax.random.fold_in(key, branch.start), logits.shape)
             return straight_through(logits + gumbel)
 
         def move(branch: Branch) -> Array:
@@ -54,12 +55,12 @@ class Heads(NamedTuple):
     def noise(self, key: PRNGKeyArray, deviation: Any) -> Action:
         """Gaussian noise of the learned deviation if there is one, else of the given one."""
         scale = deviation if self.log_std is None else jnp.exp(self.log_std)
-        return scale * jax.random.normal(key, self.raw.shape)
+        return scale * drawn(jax.random.normal, key, self.raw.shape)
 
     def uniform(self, key: PRNGKeyArray) -> Action:
         """Any legal action, each as likely as the next."""
-        drawn = self._replace(raw=jax.random.uniform(key, self.raw.shape, minval=-1, maxval=1))
-        return self._join(lambda b: hard(drawn._logits(b)), drawn._raw)
+        lots = self._replace(raw=2 * drawn(jax.random.uniform, key, self.raw.shape) - 1)
+        return self._join(lambda b: hard(lots._logits(b)), lots._raw)
 
     def squashed_sample(self, key: PRNGKeyArray) -> tuple[Action, list[PerAgent]]:
         """SAC's sample, with noise inside the tanh, and each branch's entropy."""

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from coterie.nets.matrices import as_rows, product
+
 
 class Owners(NamedTuple):
     """Whose layer this is. With neither field set, it is a plain layer that anyone may use."""
@@ -48,11 +50,12 @@ class Linear(eqx.Module):
         self.bias = draw(max(owners), outputs)
 
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        if self.bias.ndim == 1:
+        if x.ndim == 1:  # one example, under `vmap`
             return x @ self.weight + self.bias
-        rows = x.reshape(len(x), int(np.prod(x.shape[1:-1])), x.shape[-1])
-        y = rows @ self.weight + self.bias[:, None]
-        return y.reshape(len(y), *x.shape[1:-1], -1)
+        agents = self.weight.shape[:-2]
+        x = jnp.broadcast_to(x, agents + x.shape[len(agents) :])
+        y = product(as_rows(x, len(agents)), self.weight).reshape(*x.shape[:-1], -1)
+        return (as_rows(y, self.bias.ndim - 1) + self.bias[..., None, :]).reshape(y.shape)
 
 
 class MLP(eqx.Module):
@@ -87,9 +90,12 @@ class MLP(eqx.Module):
 
     def finish(self, x: Float[Array, "... width"]) -> Float[Array, "... outputs"]:
         """All that follows the first layer."""
+        batch = x.shape[:-1]
+        if batch:
+            x = as_rows(x, self.layers[-1].weight.ndim - 2)
         for layer in self.layers[1:]:
             x = layer(getattr(jax.nn, self.activation)(rms_norm(x) if self.normalise else x))
-        return x
+        return x.reshape(*batch, -1)
 
 
 class GRU(eqx.Module):

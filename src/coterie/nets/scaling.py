@@ -29,12 +29,12 @@ class Moments(NamedTuple):
 
     def absorb(self, x: Float[Array, "agents ... size"], weight: Float[Array, "agents ..."]) -> Any:
         x = x.reshape(len(self.mean), weight.size // len(self.mean), x.shape[-1])
-        weight = weight.reshape(len(x), -1, 1)
-        count = self.count + weight.sum(1)
+        weight = weight.reshape(len(x), 1, -1).astype(x.dtype)
+        count = self.count + weight.sum(-1)
         total = jnp.maximum(count, 1)
-        mean = self.mean + (weight * (x - self.mean[:, None])).sum(1) / total
+        mean = self.mean + (weight @ (x - self.mean[:, None]))[:, 0] / total
         earlier = self.count * (self.variance + (self.mean - mean) ** 2)
-        variance = (earlier + (weight * (x - mean[:, None]) ** 2).sum(1)) / total
+        variance = (earlier + (weight @ (x - mean[:, None]) ** 2)[:, 0]) / total
         return Moments(count, mean, jnp.where(count > 0, variance, 1), self.floor)
 
     def standardise(self, x: Float[Array, "agents ... size"]) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
+from coterie.compilation import settled
 from coterie.envs.particle import physics
 from coterie.envs.particle.physics import Bodies, length, readings
 from coterie.envs.world import World
@@ -67,16 +68,16 @@ class PredatorPrey(World):
     def flee(self, state: Bodies, key: PRNGKeyArray) -> Float[Array, "prey 2"]:
         """The force on each prey: the best of some random offsets in the unit disc."""
         area, turn = jax.random.uniform(key, (2, self.prey, ESCAPES))
-        x, y = (jnp.sqrt(area) * wave(2 * jnp.pi * turn) for wave in (jnp.cos, jnp.sin))
+        x, y = (settled(jnp.sqrt(area) * wave(2 * jnp.pi * turn)) for wave in (jnp.cos, jnp.sin))
         predators, prey = self.sides(state.position)
         hunters = self.offsets(prey, predators)
         gap_x, gap_y = hunters[..., 0, None] - x[:, None], hunters[..., 1, None] - y[:, None]
-        gaps = jnp.hypot(self.wrap(gap_x), self.wrap(gap_y))  # prey, predators, escapes
+        gaps = self.wrap(gap_x) ** 2 + self.wrap(gap_y) ** 2  # squared: (prey, predators, escapes)
         if self.torus:
             score, thrust = gaps.min(axis=1), jnp.full(self.prey, 4.0)
         else:
             from_nearest = gaps[jnp.arange(self.prey), length(hunters).argmin(axis=1)]
-            safe = gaps.min(axis=1) >= TOUCH
+            safe = gaps.min(axis=1) >= TOUCH**2
             score, thrust = jnp.where(safe, from_nearest, -1), safe.any(axis=1)
         best = (jnp.arange(self.prey), score.argmax(axis=1))
         return thrust[:, None] * jnp.stack([x[best], y[best]], axis=1)

@@ -47,7 +47,8 @@ OPERATORS = {
     "sub": "Sub",
     "tanh": "Tanh",
 }
-CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}  # and the parameter that holds the body
+# Primitives that call another program, and the parameter that holds it.
+CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
 def to_onnx(

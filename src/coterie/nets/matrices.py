@@ -1,0 +1,32 @@
+"""Matrix products, in the shapes that XLA's fast CPU kernels take."""
+
+import math
+
+import jax
+from jaxtyping import Array, Float
+
+from coterie.compilation import settled
+
+Rows = Float[Array, "*agents rows inputs"]
+Weights = Float[Array, "*agents inputs outputs"]
+
+
+def as_rows(x: Array, kept: int) -> Array:
+    """With all batch axes after the first `kept` as one. Any more make gradients far slower."""
+    return x.reshape(*x.shape[:kept], math.prod(x.shape[kept:-1]), x.shape[-1])
+
+
+@jax.custom_vjp
+def product(x: Rows, weight: Weights) -> Float[Array, "*agents rows outputs"]:
+    return x @ weight
+
+
+def _backward(saved: tuple[Rows, Weights], dy: Array) -> tuple[Rows, Weights]:
+    """dW = xᵀ dy. The fast kernel wants its left side stored transposed, so the narrower one is."""
+    x, weight = saved
+    if x.shape[-1] <= dy.shape[-1]:
+        return dy @ weight.mT, settled(x.mT) @ dy
+    return dy @ weight.mT, settled(settled(dy.mT) @ x).mT
+
+
+product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _backward)
