@@ -369,3 +369,29 @@ def test_a_survey_lists_breaches_without_raising(field, value, kind, shown, fata
     expected = {"agent": "agent_1", "field": field, "step": 2, "kind": kind, "value": shown}
     assert breach.items() >= {**expected, "count": 2}.items()
     assert bool(found["error"]) == fatal
+
+
+def test_pettingzoos_checks_come_off_and_change_no_result():
+    from mpe2 import simple_speaker_listener_v4 as game
+
+    from coterie.envs.zoo.making import make
+
+    guarded = game.parallel_env(continuous_actions=True)
+    bare = make(partial(game.parallel_env, continuous_actions=True))
+    assert bare.aec_env is bare.unwrapped
+    np.testing.assert_equal(bare.reset(seed=4), guarded.reset(seed=4))
+    while guarded.agents:
+        actions = {agent: guarded.action_space(agent).sample() for agent in guarded.agents}
+        np.testing.assert_equal(bare.step(actions), guarded.step(actions))
+    assert not bare.agents
+
+
+def test_checks_stay_beneath_a_wrapper_that_may_need_them():
+    from mpe2 import simple_speaker_listener_v4 as game
+    from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper, OrderEnforcingWrapper
+
+    from coterie.envs.zoo.making import make
+
+    assert type(make(lambda: BaseWrapper(game.env())).aec_env.env) is OrderEnforcingWrapper
+    wrapped = make(lambda: BaseParallelWrapper(game.parallel_env()))
+    assert type(wrapped.env.aec_env) is OrderEnforcingWrapper

@@ -1,6 +1,5 @@
 """The saved policy: one file, from which a team can act with no environment and no pickle."""
 
-import functools
 import threading
 from collections.abc import Mapping
 from itertools import accumulate
@@ -111,7 +110,7 @@ class Policy:
         results = ([np.zeros((1, g.size, g.does.width)) for g in self.spec.groups], self._memory)
         self._answer = _row_for(results)
         self._flats, self._next_memory = _cut(self._answer, results)
-        with healing_cache(), jax.default_device(_inline_cpu()):
+        with healing_cache(), jax.default_device(jax.devices("cpu")[0]):
             self._act = compiled(act).lower(self._question, self._images).compile()
 
     def reset(self, *agents: Any) -> None:
@@ -189,19 +188,3 @@ def _cut(row: Any, like: Any) -> Any:
     return jax.tree.unflatten(
         structure, [row[end - x.size : end].reshape(x.shape) for x, end in ends]
     )
-
-
-@functools.cache
-def _inline_cpu() -> Any:
-    """A CPU device that computes in the calling thread.
-
-    JAX's own hands each call to another thread, which takes several times as long as a small
-    network does. Its setting for that would change the whole process, and only before first use.
-    """
-    try:
-        from jaxlib.xla_client import make_cpu_client
-
-        client: Any = make_cpu_client(asynchronous=False)
-        return client.devices()[0]
-    except (ImportError, TypeError):  # JAX does not promise to keep it, and the default will do
-        return None

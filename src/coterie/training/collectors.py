@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -13,15 +14,19 @@ from coterie.compilation import compiled, random_key
 from coterie.envs.contract import Environment, Step
 from coterie.envs.world import World, advance, start
 from coterie.errors import RunError
+from coterie.nets.team import Memory
 from coterie.runs.checkpoint import Checkpoint
 from coterie.runs.files import Arrays
 from coterie.runs.trees import from_arrays
-from coterie.spec import View
+from coterie.spec import Actions, View
 from coterie.training.loop import Loop, State
 from coterie.training.syllabus import Syllabus
 from coterie.training.vitals import MISHAPS
 
 SIMULATOR = "simulator/"  # starts the names of its arrays in a checkpoint
+HELD_ROUNDS, HELD_BYTES = 32, 2**20  # the most that waits to be recorded
+
+Played = tuple[View, tuple[Actions, Memory], Step]
 
 
 class Collector(ABC):
@@ -94,9 +99,8 @@ class WorldCollector(Collector):
         view = jax.vmap(world.observe)(before.states)
         acted = loop.act(state.learner.team, view, state.memory, state.rounds, state.key)
         copies, step, reached = advance(world, before, acted[0], loop.config.run.max_episode_steps)
-        state = loop.learn(
-            state, view, acted, step, (before.states, reached) if world.redraws else None
-        )
+        kept = (before.states, reached) if world.redraws else None
+        state = loop.learn(loop.record(state, view, acted, step, kept))
         standing = self.syllabus.after(standing, step) if self.syllabus else None
         return state._replace(worlds={"copies": copies, "standing": standing}), _faults(view, step)
 
@@ -105,12 +109,20 @@ class WorldCollector(Collector):
 
 
 class HostCollector(Collector):
-    """For MuJoCo and PettingZoo: all copies step at once, between two compiled calls."""
+    """For MuJoCo and PettingZoo: all copies step at once, between compiled calls.
+
+    A call costs for each array that it passes. So acting gets only the weights, and the rounds
+    between two updates are recorded together.
+    """
 
     def __init__(self, loop: Loop, environment: Environment) -> None:
         super().__init__(loop)
         self.simulator = environment.simulator(loop.copies, loop.config.run.max_episode_steps)
-        self._act, self._learn = compiled(loop.act), compiled(loop.learn, donate_argnums=0)
+        fits = HELD_BYTES // (loop.copies * loop.replay.transition_bytes)
+        self.held = max(min(loop.rounds_to_update(0), fits, HELD_ROUNDS), 1)
+        team = jax.tree.structure(loop.learner.blank_team())
+        self._act = compiled(lambda weights, *rest: loop.act(team.unflatten(weights), *rest))
+        self._digest = compiled(self.digest, donate_argnums=0)
 
     def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
         state, arrays = _filled(fresh, checkpoint), checkpoint.arrays.items()
@@ -132,15 +144,34 @@ class HostCollector(Collector):
         return state._replace(storage=storage, memory=memory, tally=tally)
 
     def run(self, state: State, until: int) -> State:
-        for _ in range(until - int(state.rounds)):
-            acted = self._act(state.learner.team, self.view, state.memory, state.rounds, state.key)
-            step = self.simulator.step(tuple(np.asarray(group) for group in acted[0]))
-            needed = step._replace(view=View((), None), totals={}, finals={})  # less to copy in
-            state, self.view = self._learn(state, self.view, acted, needed), step.view
+        while left := until - int(state.rounds):
+            count = min(left, self.held, self.loop.rounds_to_update(int(state.credit)))
+            played = list(self._play(state, count))
+            played += played[:1] * (self.held - count)  # padding, so that nothing recompiles
+            stacked = jax.tree.map(lambda *rounds: np.array(rounds), *played)
+            state = self._digest(state, stacked, np.int32(count))
+        return state
+
+    def digest(self, state: State, played: Played, count: Array) -> State:
+        """Record the first `count` of these rounds, and learn."""
+
+        def record(index: Array, state: State) -> State:
+            return self.loop.record(state, *jax.tree.map(lambda rounds: rounds[index], played))
+
+        return self.loop.learn(jax.lax.fori_loop(0, count, record, state))
+
+    def _play(self, state: State, count: int) -> Iterator[Played]:
+        weights, memory = jax.tree.leaves(state.learner.team), state.memory
+        for round_ in int(state.rounds) + np.arange(count, dtype=np.int32):
+            seen = View(self.view.observations, self.view.alive)
+            acted = self._act(weights, seen, memory, round_, state.key)
+            actions, memory = jax.tree.map(np.asarray, acted)
+            step = self.simulator.step(actions)
+            yield self.view, (actions, memory), step._replace(view=None, totals={}, finals={})
+            self.view, memory = step.view, self.loop.remembered(memory, self.view, step)
             for name in MISHAPS:
                 if name in step.totals:
                     self.mishaps[name] += int(step.totals[name].sum())
-        return state
 
     def snapshot(self) -> Arrays:
         return {SIMULATOR + k: v for k, v in (self.simulator.snapshot() or {}).items()}

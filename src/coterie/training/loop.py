@@ -1,6 +1,6 @@
 """The one training loop. A round acts, steps every copy, stores the step and makes any due updates.
 
-This file holds the round's pure halves. The collectors put an environment between them.
+This file holds the round's pure parts. The collectors put an environment between them.
 """
 
 import math
@@ -66,6 +66,7 @@ class Loop:
                 )
             self.period = Fraction(run.steps_per_update).limit_denominator(100)
             self.warm_up = max(run.learning_starts // self.copies, window - 1)
+        self.wage = self.copies * self.period.denominator  # the credit that a round earns
         self.replay = Replay(example, rows, self.copies, observe)
 
     def init(self) -> State:
@@ -87,36 +88,48 @@ class Loop:
     ) -> tuple[Actions, Memory]:
         return self.learner.act(team, view, memory, self._steps(rounds), _keys(key, rounds)[0])
 
-    def learn(
+    def record(
         self, state: State, view: View, acted: tuple[Actions, Memory], step: Step, kept: Any = None
     ) -> State:
-        """Store a step and learn. `kept` is the pair of states that a redrawing world stores."""
+        """Store a step. `kept` is the pair of states that a redrawing world stores."""
         actions, memory = acted
+        memory = self.remembered(memory, view, step)
         if step.void is not None:
             view = view._replace(alive=view.alive & ~step.void[:, None])
         before, after = kept or (self._stored(view), self._stored(step.next_view))
         transition = Transition(
             before, actions, step.reward, after, step.done, step.parts, state.memory
         )
-        rounds = state.rounds + 1
-        storage = self.replay.add(state.storage, state.rounds, transition)
-        tally = state.tally.after_step(self.spec, view, actions, step)
-
-        earned = (rounds > self.warm_up) * (self.copies * self.period.denominator)
-        due, credit = jnp.divmod(state.credit + earned, self.period.numerator)
-        experience, key = (
-            Experience(self.replay, storage, rounds),
-            _keys(state.key, state.rounds)[1],
+        earned = (state.rounds >= self.warm_up) * self.wage
+        return state._replace(
+            storage=self.replay.add(state.storage, state.rounds, transition),
+            memory=memory,
+            rounds=state.rounds + 1,
+            credit=state.credit + earned,
+            tally=state.tally.after_step(self.spec, view, actions, step),
         )
+
+    def learn(self, state: State) -> State:
+        """Make the updates that the recorded steps have earned."""
+        due, credit = jnp.divmod(state.credit, self.period.numerator)
+        experience = Experience(self.replay, state.storage, state.rounds)
+        steps, key = self._steps(state.rounds), _keys(state.key, state.rounds - 1)[1]
 
         def update(index: Array, carry: tuple[LearnerState, Tally]) -> tuple[LearnerState, Tally]:
             own_key = jax.random.fold_in(key, index)
-            learner = self.learner.update(carry[0], experience, self._steps(rounds), own_key)
+            learner = self.learner.update(carry[0], experience, steps, own_key)
             return learner, carry[1].after_update(learner.losses)
 
-        learner, tally = jax.lax.fori_loop(0, due, update, (state.learner, tally))
-        memory = forget(memory, self.spec, view.alive & ~step.done[:, None])
-        return State(learner, storage, memory, rounds, credit, state.key, tally, state.worlds)
+        learner, tally = jax.lax.fori_loop(0, due, update, (state.learner, state.tally))
+        return state._replace(learner=learner, credit=credit, tally=tally)
+
+    def remembered(self, memory: Memory, view: View, step: Step) -> Memory:
+        """What is left of the agents' memory after a step."""
+        return forget(memory, self.spec, view.alive & ~step.done[:, None])
+
+    def rounds_to_update(self, credit: int) -> int:
+        """At least this many are played before the weights change."""
+        return math.ceil((self.period.numerator - credit) / self.wage)
 
     def _stored(self, view: View) -> View:
         """Without what no loss reads."""

@@ -8,11 +8,17 @@ from typing import Any
 
 from farama_notifications import notifications
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel
+from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
+from pettingzoo.utils.wrappers import (
+    AssertOutOfBoundsWrapper,
+    ClipOutOfBoundsWrapper,
+    OrderEnforcingWrapper,
+)
 
 from coterie.errors import InputError
 
 Factory = Callable[..., Any]
+GUARDS = (OrderEnforcingWrapper, ClipOutOfBoundsWrapper, AssertOutOfBoundsWrapper)
 
 
 def hush() -> None:
@@ -41,6 +47,17 @@ def as_parallel(env: Any) -> Any:
         raise InputError(
             "The environment has no possible_agents. List there every agent that can ever appear."
         )
+    return _unguarded(env)
+
+
+def _unguarded(env: Any) -> Any:
+    """Without PettingZoo's checks on its caller, which can cost more than the environment does.
+
+    We keep to the order of calls and to the action spaces. Any other wrapper might not, so the
+    checks beneath one stay.
+    """
+    while type(env) is aec_to_parallel_wrapper and type(env.aec_env) in GUARDS:
+        env.aec_env = env.aec_env.env
     return env
 
 

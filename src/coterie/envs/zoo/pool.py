@@ -1,9 +1,13 @@
 """Starting, talking to and stopping worker processes."""
 
 import math
+import os
 import pickle
+import select
 import subprocess
+import time
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -12,8 +16,9 @@ from coterie import processes
 from coterie.errors import RunError
 from coterie.machine import usable_cores
 
-WAKE_SECONDS = 250e-6  # what using workers at all adds to a step, with a margin for their start
-MESSAGE_SECONDS = 40e-6  # what each worker adds
+WAKE_SECONDS = 100e-6  # what using workers at all adds to a step, with a margin for their start
+MESSAGE_SECONDS = 30e-6  # what each worker adds
+AWAKE_SECONDS = 3e-3  # long enough to last through an update
 GRACE_SECONDS = 2  # for a worker to end by itself
 
 
@@ -27,12 +32,26 @@ def best_worker_count(copies: int, step_seconds: float) -> int:
     return min(range(min(usable_cores(), copies)), key=seconds)
 
 
+def listener(channel: Connection) -> Callable[[], bytes]:
+    """`recv_bytes`, but awake at first: waking a process takes longer than many a step does."""
+    poll = select.poll()
+    poll.register(channel, select.POLLIN)
+
+    def listen() -> bytes:
+        deadline = time.perf_counter() + AWAKE_SECONDS
+        while not poll.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
+        return channel.recv_bytes()
+
+    return listen
+
+
 class Worker:
     """A process that answers one request at a time."""
 
     def __init__(self) -> None:
         self.process, self._channel = processes.spawn(f"{__package__}.worker")
-        self._owes_reply = False
+        self._listen, self._owes_reply = listener(self._channel), False
         self.stop = weakref.finalize(self, _stop, self._channel, self.process)
         self.users = 0
 
@@ -55,7 +74,7 @@ class Worker:
 
     def _receive(self) -> Any:
         try:
-            reply = self._channel.recv_bytes()
+            reply = self._listen()
         except (EOFError, OSError):
             self.stop()
             cause = processes.cause_of(self.process.returncode)

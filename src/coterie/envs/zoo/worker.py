@@ -9,6 +9,7 @@ from coterie import processes
 from coterie.envs.zoo.arrays import Parcel, arrays_in
 from coterie.envs.zoo.batch import Batch
 from coterie.envs.zoo.making import hush
+from coterie.envs.zoo.pool import listener
 from coterie.envs.zoo.rehearsal import rehearse
 from coterie.envs.zoo.shipping import ship
 from coterie.errors import InputError, RunError
@@ -41,9 +42,10 @@ class Share:
 
 def serve(channel: Connection) -> None:
     shares: dict[int, Share] = {}
+    listen = listener(channel)
     with suppress(EOFError, ConnectionError):  # the parent has hung up
         while True:
-            key, request, arguments = pickle.loads(channel.recv_bytes())
+            key, request, arguments = pickle.loads(listen())
             share = shares.pop(key) if request == "close" else shares.setdefault(key, Share())
             try:
                 reply = pickle.dumps(getattr(share, request)(*arguments))
