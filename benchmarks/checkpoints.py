@@ -17,18 +17,18 @@ from coterie.training.trainer import Trainer
 
 
 def humanoid(out):
-    spent, save = [], Trainer._save
+    spent, save = [], Trainer.save
 
     def timed(trainer):
         began = time.perf_counter()
         save(trainer)
         spent.append((time.perf_counter() - began, trainer.replay_bytes))
 
-    Trainer._save = timed
+    Trainer.save = timed
     settings = {"run.steps_per_update": 100_000, "run.eval_every": 10**6, "run.envs": 64}
     settings |= {"learner.random_steps": 10**7, "run.replay_size": 10**6}
     run = coterie.train("humanoid-9-8", steps=1_100_000, settings=settings, out=out, progress=False)
-    Trainer._save = save
+    Trainer.save = save
     coterie.resume(run, steps=1_101_000, progress=False)
     saving, wall = sum(seconds for seconds, _ in spent), run.metrics[-2]["seconds"]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -37,6 +37,11 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=_tuning(), **options)
 
 
+def accelerator_memory() -> int:
+    """The bytes that JAX may use on its GPU, or 0 if it computes on the CPU."""
+    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+
+
 def random_key(*seeds: int) -> PRNGKeyArray:
     """A key for each distinct tuple of seeds. Philox compiles in half the time of JAX's default."""
     words = np.random.SeedSequence(seeds[0], spawn_key=seeds[1:]).generate_state(2)

@@ -13,7 +13,7 @@ from coterie import InputError, RunError, cli
 from coterie.digest import digest
 from coterie.experiments import local
 from coterie.experiments.design import design
-from coterie.experiments.job import Failure
+from coterie.experiments.job import Failure, Job
 
 OWN = """
 from coterie.envs import catalogue
@@ -46,7 +46,7 @@ def sweep(tmp_path, monkeypatch):
     """A sweep whose runs finish at once. It gives the names of those that it had to train."""
     trained = []
 
-    def pretend(jobs, *_):
+    def pretend(jobs, *_, **__):
         for job in jobs:
             job.run.write_config(job.run.config | {"steps": job.steps})
             job.run.set_status("finished")
@@ -165,7 +165,7 @@ def test_other_settings_or_code_get_other_folders(sweep, tmp_path):
 
 
 def test_code_that_is_edited_while_a_run_waits_is_not_trained(sweep, tmp_path, monkeypatch):
-    def edit_first(jobs, *_):
+    def edit_first(jobs, *_, **__):
         (tmp_path / "own.py").write_text(OWN + "# edited")
         yield [(job, job.carry_out()) for job in jobs]
 
@@ -226,14 +226,14 @@ def test_as_many_run_at_once_as_cores_memory_and_disk_allow(
         def __init__(self, cores):
             self.channel = self.give = self.close = lambda *_: None
 
-        def outcome(self):
-            return Failure("as planned")
+        def outcome(self, load):
+            return [Failure("as planned")]
 
     monkeypatch.setattr(local, "Worker", Idle)
     monkeypatch.setattr(local.machine, "usable_cores", lambda: quota)
     monkeypatch.setattr(local.machine, "free_memory", lambda: memory)
     monkeypatch.setattr(local.shutil, "disk_usage", lambda _: SimpleNamespace(free=disk))
     monkeypatch.setattr(local.connection, "wait", lambda channels, _: channels)
-    jobs = [SimpleNamespace(run=".", memory=100, disk=10)] * 6
+    jobs = [Job(".", steps, None, memory=100, disk=10) for steps in range(6)]
     waves = [len(ended) for ended in local.run_locally(jobs, None, lambda: False)]
     assert (max(waves), sum(waves)) == (expected, 6)

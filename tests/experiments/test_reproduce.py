@@ -39,7 +39,7 @@ def pretend(monkeypatch, tmp_path):
     """Runs end at once, and only MADDPG with communication does well. It lists those trained."""
     trained = []
 
-    def train(jobs, *_):
+    def train(jobs, *_, **__):
         for job in jobs:
             config = job.run.config
             trained.append(job.run)

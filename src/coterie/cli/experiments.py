@@ -21,6 +21,7 @@ def sweep(
     config: str | None = None,
     assignments: Assignments = (),
     workers: int | None = None,
+    mapped: int | None = None,
     ray: str | None = None,
 ) -> None:
     """Train many runs, one on each core. Run it again to finish what is missing.
@@ -35,6 +36,7 @@ def sweep(
         config: A TOML file of settings, whose `[sweep]` table may add a grid and cases.
         assignments: KEY=VALUE for every run, such as learner.gamma=0.9. May be repeated.
         workers: How many runs at a time. By default one for each core.
+        mapped: Seeds of a JAX world to train in one program. By default what fits a GPU, or 1.
         ray: The address of a Ray cluster to run on, or auto.
     """
     runs = coterie.sweep(
@@ -47,6 +49,7 @@ def sweep(
         config=config,
         settings=settings_from(assignments),
         workers=workers,
+        mapped=mapped,
         ray=ray,
     )
     printing.say(f"Done: {len(runs)} run{'s' * (len(runs) != 1)} in {out}.", "bold green")

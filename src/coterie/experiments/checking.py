@@ -35,6 +35,8 @@ class Condition:
     folder: PurePath
     memory: int
     disk: int
+    replay: int
+    mappable: bool
 
 
 @dataclass
@@ -98,6 +100,8 @@ def _condition(cell: Cell) -> Condition:
         folder=PurePath(*(name[:MAX_NAME] or "run" for name in (slug(head.environment), method))),
         memory=PROCESS_BYTES + trainer.replay_bytes,
         disk=SMALL_FILES_BYTES + min(stored, 2 * trainer.replay_bytes),
+        replay=trainer.replay_bytes,
+        mappable=environment.kind == "world",
     )
 
 

@@ -2,21 +2,25 @@
 
 import contextlib
 import gc
+import math
 import pickle
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from coterie.compilation import accelerator_memory
 from coterie.errors import InputError, RunError
 from coterie.runs.folder import Run
-from coterie.training.api import fingerprints, resume
+from coterie.training.api import fingerprints, resume, resuming
+from coterie.training.convoy import train_together
 from coterie.training.recipes import flatten
 from coterie.training.resolve import resolve
 
 LOG = "log.txt"
 LOOK_SECONDS = 0.5  # how often a sweep looks at its jobs
+MAPPED_SHARE = 0.25  # of a GPU's memory, for the replays of mapped seeds
 
 
 class Failure(NamedTuple):
@@ -39,18 +43,51 @@ class Job:
     factory: bytes | None
     memory: int
     disk: int
+    replay: int = 1
+    family: int | None = None  # the same for jobs on a JAX world that differ by seed alone
 
     def carry_out(self) -> Failure | None:
         try:
             with _logging_to(self.run.path / LOG):
-                factory = pickle.loads(self.factory) if self.factory else None
-                _require_same_code(self.run, factory)
-                resume(self.run, steps=self.steps, env=factory, progress=False)
+                resume(self.run, steps=self.steps, env=self.source(), progress=False)
         except (Exception, SystemExit) as error:
             return Failure.of(error)
         finally:
             gc.collect()  # frees the replay, before the worker's next run makes another
         return None
+
+    def source(self) -> Any:
+        """The environment's factory, if it was given as one."""
+        factory = pickle.loads(self.factory) if self.factory else None
+        _require_same_code(self.run, factory)
+        return factory
+
+
+def loads(jobs: Sequence[Job], mapped: int | None) -> list[list[Job]]:
+    """The jobs, with up to `mapped` seeds of a family in each load: by default, what fits a GPU."""
+    families: dict[object, list[Job]] = {}
+    for job in jobs:
+        families.setdefault(job if job.family is None else job.family, []).append(job)
+    found = []
+    for family in families.values():
+        most = mapped or max(int(MAPPED_SHARE * accelerator_memory() / family[0].replay), 1)
+        size = math.ceil(len(family) / math.ceil(len(family) / most))  # evenly, to compile less
+        found += [family[first : first + size] for first in range(0, len(family), size)]
+    place = {job: number for number, job in enumerate(jobs)}
+    return sorted(found, key=lambda load: place[load[0]])
+
+
+def carry_out(load: Sequence[Job]) -> list[Failure | None]:
+    """Train seeds in one program. If that fails each goes on alone, so that one spoils no other."""
+    if len(load) > 1:
+        with (
+            contextlib.suppress(Exception),
+            _logging_to(load[0].run.path / LOG),
+            contextlib.ExitStack() as stack,
+        ):
+            opened = (resuming(job.run, job.steps, job.source()) for job in load)
+            train_together([*map(stack.enter_context, opened)], [job.run for job in load])
+    return [job.carry_out() for job in load]  # which leaves a finished run as it is
 
 
 Ended = list[tuple[Job, Failure | None]]

@@ -5,11 +5,13 @@ import os
 import shutil
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import chain
 from multiprocessing import connection
 
 from coterie import machine, processes
+from coterie.compilation import accelerator_memory
 from coterie.console import notice, size
-from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job
+from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job, loads
 
 USABLE_MEMORY = 0.9
 
@@ -21,15 +23,15 @@ class Worker:
         with _confined_to(cores):
             self.process, self.channel = processes.spawn(f"{__package__}.worker")
 
-    def give(self, job: Job) -> None:
+    def give(self, load: Sequence[Job]) -> None:
         with contextlib.suppress(ConnectionError):  # `outcome` will find out why
-            self.channel.send(job)
+            self.channel.send(load)
 
-    def outcome(self) -> Failure | None:
+    def outcome(self, load: Sequence[Job]) -> list[Failure | None]:
         try:
             return self.channel.recv()
         except (EOFError, OSError):
-            return Failure(f"Its process {processes.cause_of(self.process.wait())}.")
+            return [Failure(f"Its process {processes.cause_of(self.process.wait())}.")] * len(load)
 
     def close(self) -> None:
         self.channel.close()
@@ -38,33 +40,39 @@ class Worker:
 
 
 def run_locally(
-    jobs: Sequence[Job], workers: int | None, asked_to_stop: Callable[[], bool]
+    jobs: Sequence[Job],
+    workers: int | None,
+    asked_to_stop: Callable[[], bool],
+    mapped: int | None = None,
 ) -> Generator[Ended, None, None]:
     """Train the jobs, and yield at least every LOOK_SECONDS until all have ended or stopped."""
     memory = USABLE_MEMORY * machine.free_memory()
-    shares = core_shares(_worker_count(jobs, workers, memory), machine.cores())
+    queue, pool = deque(loads(jobs, mapped)), dict[int, Worker]()
+    if workers is None and accelerator_memory() and len(queue) < len(jobs):
+        workers = 1  # mapped seeds fill the GPU by themselves
+    wanted = min(workers or machine.usable_cores(), len(queue))
+    shares = core_shares(_worker_count(jobs, wanted, memory), machine.cores())
     _warn_of_disk(jobs)
-    queue, pool = deque(jobs), dict[int, Worker]()
-    busy: dict[int, Job] = {}  # like the pool, by the number of a share of the cores
+    busy: dict[int, list[Job]] = {}  # like the pool, by the number of a share of the cores
     try:
         while (queue or busy) and not asked_to_stop():
             for slot in set(range(len(shares))) - busy.keys():
-                if queue and (not busy or _fit([*busy.values(), queue[0]], memory)):
+                if queue and (not busy or _fit([*chain(*busy.values(), queue[0])], memory)):
                     pool[slot] = pool.get(slot) or Worker(shares[slot])
                     busy[slot] = queue.popleft()
                     pool[slot].give(busy[slot])
             ready = connection.wait([pool[slot].channel for slot in busy], LOOK_SECONDS)
-            ended = []
+            ended: Ended = []
             for slot in [slot for slot in busy if pool[slot].channel in ready]:
-                failure = pool[slot].outcome()
-                ended.append((busy.pop(slot), failure))
-                if failure or not queue:  # a run that failed may have left its process unsound
+                failures = pool[slot].outcome(busy[slot])
+                ended += zip(busy.pop(slot), failures, strict=True)
+                if any(failures) or not queue:  # a failure may have left the process unsound
                     pool.pop(slot).close()
             yield ended
         for slot in busy:
             pool[slot].process.terminate()  # a run takes this as a request to save and stop
         for slot in busy:
-            pool[slot].outcome()
+            pool[slot].outcome(busy[slot])
     finally:
         for worker in pool.values():
             worker.close()
@@ -75,8 +83,7 @@ def core_shares(count: int, cores: Sequence[int]) -> list[Sequence[int]]:
     return [cores[slot % len(cores) :: count] for slot in range(count)]
 
 
-def _worker_count(jobs: Sequence[Job], workers: int | None, memory: float) -> int:
-    wanted = min(workers or machine.usable_cores(), len(jobs))
+def _worker_count(jobs: Sequence[Job], wanted: int, memory: float) -> int:
     room = max(int(memory // min(job.memory for job in jobs)), 1)
     if room < wanted:
         notice(

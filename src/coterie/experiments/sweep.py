@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from coterie.envs import catalogue
 from coterie.errors import InputError, RunError
 from coterie.experiments import cluster, local
 from coterie.experiments.board import Board
-from coterie.experiments.checking import check
+from coterie.experiments.checking import Condition, check
 from coterie.experiments.design import Design, Seeds, design
 from coterie.experiments.finding import is_run
 from coterie.experiments.job import Failure, Job
@@ -40,6 +41,7 @@ def sweep(
     grid: Mapping[str, Sequence[Any]] | None = None,
     cases: Sequence[Mapping[str, Any]] | None = None,
     workers: int | None = None,
+    mapped: int | None = None,
     ray: str | None = None,
     progress: bool = True,
 ) -> list[Run]:
@@ -47,8 +49,11 @@ def sweep(
 
     `envs`, `algos`, `seeds`, `grid` and `cases` replace those of the config's [sweep] table. Runs
     that `out` holds already are not repeated. If any run fails, the rest are trained all the same,
-    and a `RunError` then lists the failures.
+    and a `RunError` then lists the failures. Up to `mapped` seeds on a JAX world train in one
+    program: by default as many as fit on a GPU, and one on a CPU.
     """
+    if mapped is not None and (mapped < 1 or ray is not None):
+        raise InputError(f"mapped = {mapped}: give 1 or more, and only for a sweep without Ray.")
     if isinstance(algos, str):
         algos = [name.strip() for name in algos.split(",") if name.strip()]
     environments = envs if envs is None or isinstance(envs, list | tuple) else [envs]
@@ -56,7 +61,7 @@ def sweep(
     named = {"steps": steps, "recipe": recipe}
     flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
     plan = design(config, asked | {"grid": grid or None, "cases": cases or None}, flags)
-    return carry_out(plan, out, workers=workers, ray=ray, progress=progress)
+    return carry_out(plan, out, workers=workers, ray=ray, progress=progress, mapped=mapped)
 
 
 def prepare(out: Location, workers: int | None) -> Path:
@@ -71,7 +76,13 @@ def prepare(out: Location, workers: int | None) -> Path:
 
 
 def carry_out(
-    plan: Design, out: Location, *, workers: int | None, ray: str | None, progress: bool
+    plan: Design,
+    out: Location,
+    *,
+    workers: int | None,
+    ray: str | None,
+    progress: bool,
+    mapped: int | None = None,
 ) -> list[Run]:
     """The runs, cell by cell and then by seed."""
     folder = prepare(out, workers)
@@ -88,30 +99,34 @@ def carry_out(
         placed = place(verdict.conditions, plan.seeds, folder)
         # Seed by seed, so that a sweep that is cut short has something of every method.
         everything = [
-            Job(run, each.settings["steps"], each.factory, each.memory, each.disk)
+            _job(run, verdict.conditions[number], number)
             for runs in zip(*placed, strict=True)
-            for each, run in zip(verdict.conditions, runs, strict=True)
+            for number, run in enumerate(runs)
         ]
         jobs = [job for job in everything if not _is_finished(job)]
         if progress:
             counts = f"{len(jobs)} to train, {len(everything) - len(jobs)} finished already"
             console.print(f"Sweep in {out}: {counts}", style="bold")
-        failures = _train(jobs, folder, workers, ray is not None, progress) if jobs else {}
+        runner = partial(local.run_locally, mapped=mapped) if ray is None else cluster.run_on_ray
+        failures = _train(jobs, folder, partial(runner, jobs, workers), progress) if jobs else {}
     runs = [run for seeds in placed for run in seeds]
     _raise_if_any(verdict.crashed | failures, runs)
     return runs
 
 
-def _train(
-    jobs: list[Job], folder: Path, workers: int | None, on_ray: bool, shown: bool
-) -> dict[str, Failure]:
+def _job(run: Run, cell: Condition, number: int) -> Job:
+    needs = (cell.memory, cell.disk, cell.replay)
+    return Job(run, cell.settings["steps"], cell.factory, *needs, number if cell.mappable else None)
+
+
+def _train(jobs: list[Job], folder: Path, runner: Any, shown: bool) -> dict[str, Failure]:
     for job in jobs:
         _mark(job.run, "waiting")
-    failures, runner = {}, cluster.run_on_ray if on_ray else local.run_locally
+    failures = {}
     with (
         interrupts.deferred() as asked_to_stop,
         Board(jobs, folder, shown) as board,
-        contextlib.closing(runner(jobs, workers, asked_to_stop.is_set)) as looks,
+        contextlib.closing(runner(asked_to_stop.is_set)) as looks,
     ):
         for ended in looks:
             for job, failure in ended:

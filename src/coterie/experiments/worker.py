@@ -6,6 +6,8 @@ from coterie import processes
 
 if __name__ == "__main__":
     channel = processes.attach()
+    from coterie.experiments.job import carry_out  # slow, so only once we would die with the parent
+
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
-            channel.send(channel.recv().carry_out())
+            channel.send(carry_out(channel.recv()))

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from coterie import plugins
@@ -74,13 +74,21 @@ def resume(
 ) -> Run:
     """Continue a run from its checkpoint, to its own number of steps or to `steps` in all."""
     run = Run.open(run)
-    settings = flatten(run.config)
-    if run.status["state"] == "finished" and steps in (None, settings.get("steps")):
+    if run.status["state"] == "finished" and steps in (None, run.config.get("steps")):
         if progress:
             notice(f"'{run}' has finished. To train it further, give more --steps.")
         return run
+    with resuming(run, steps, env) as trainer:
+        trainer.train(run, callback, progress)
+    return run
+
+
+@contextlib.contextmanager
+def resuming(run: Run, steps: int | None, env: catalogue.Source | None) -> Iterator[Trainer]:
+    """Lock a run, and give a trainer that is ready to go on with it."""
     with run.locked():
-        resolved, environment = resolve(env, settings, {} if steps is None else {"steps": steps})
+        changes = {} if steps is None else {"steps": steps}
+        resolved, environment = resolve(env, flatten(run.config), changes)
         reached = max((record["step"] for record in run.metrics), default=0)
         if resolved.headline.steps + resolved.run.envs <= reached:
             raise InputError(
@@ -95,8 +103,7 @@ def resume(
         trainer = Trainer(resolved, environment, source)
         if not state_files(run.path / CHECKPOINT):
             trainer.warm_start()
-        trainer.train(run, callback, progress)
-    return run
+        yield trainer
 
 
 def fingerprints(config: Config, source: catalogue.Source) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree import unflatten
 from jaxtyping import Array
 
 from coterie.compilation import compiled, random_key
@@ -25,6 +26,7 @@ from coterie.training.vitals import MISHAPS
 
 SIMULATOR = "simulator/"  # starts the names of its arrays in a checkpoint
 HELD_ROUNDS, HELD_BYTES = 32, 2**20  # the most that waits to be recorded
+NOTHING = View((), None)
 
 Played = tuple[View, tuple[Actions, Memory], Step]
 
@@ -34,7 +36,7 @@ class Collector(ABC):
         self.loop, self.mishaps = loop, Counter[str]()
 
     @abstractmethod
-    def begin(self, state: State) -> State:
+    def begin(self, state: State, seed: int) -> State:
         """Start an episode in every copy."""
 
     @abstractmethod
@@ -60,17 +62,14 @@ class WorldCollector(Collector):
         super().__init__(loop)
         self.world, self.syllabus = world, syllabus
         self._run = compiled(self.rounds, donate_argnums=0)
+        self._start = compiled(lambda at, key: start(self._world_at(at), loop.copies, key))
 
     def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
-        return _filled(self.begin(fresh), checkpoint)
+        return _filled(self.begin(fresh, 0), checkpoint)
 
-    def begin(self, state: State) -> State:
+    def begin(self, state: State, seed: int) -> State:
         standing = self.syllabus.start() if self.syllabus else None
-
-        def first(key: Array) -> Any:
-            return start(self._world_at(standing), self.loop.copies, key)
-
-        copies = compiled(first)(random_key(self.loop.config.headline.seed, 1))
+        copies = self._start(standing, random_key(seed, 1))
         return state._replace(worlds={"copies": copies, "standing": standing})
 
     def run(self, state: State, until: int) -> State:
@@ -89,11 +88,11 @@ class WorldCollector(Collector):
         healthy = jnp.zeros((3, len(self.loop.spec.agents)), bool)
         return jax.lax.while_loop(
             lambda carry: (carry[0].rounds < until) & ~carry[1].any(),
-            lambda carry: self._round(carry[0]),
+            lambda carry: self.round(carry[0]),
             (state, healthy),
         )
 
-    def _round(self, state: State) -> tuple[State, Array]:
+    def round(self, state: State) -> tuple[State, Array]:
         loop, before, standing = self.loop, state.worlds["copies"], state.worlds["standing"]
         world = self._world_at(standing)
         view = jax.vmap(world.observe)(before.states)
@@ -121,19 +120,19 @@ class HostCollector(Collector):
         fits = HELD_BYTES // (loop.copies * loop.replay.transition_bytes)
         self.held = max(min(loop.rounds_to_update(0), fits, HELD_ROUNDS), 1)
         team = jax.tree.structure(loop.learner.blank_team())
-        self._act = compiled(lambda weights, *rest: loop.act(team.unflatten(weights), *rest))
+        self._act = compiled(lambda weights, *rest: loop.act(unflatten(team, weights), *rest))
         self._digest = compiled(self.digest, donate_argnums=0)
 
     def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
         state, arrays = _filled(fresh, checkpoint), checkpoint.arrays.items()
         snapshot = {k.removeprefix(SIMULATOR): v for k, v in arrays if k.startswith(SIMULATOR)}
         if not snapshot:
-            return self.begin(state)
+            return self.begin(state, self.loop.config.headline.seed)
         self.view = self.simulator.restore(snapshot)
         return state
 
-    def begin(self, state: State) -> State:
-        seeds = np.random.SeedSequence([self.loop.config.headline.seed, int(state.rounds)])
+    def begin(self, state: State, seed: int) -> State:
+        seeds = np.random.SeedSequence([seed, int(state.rounds)])
         self.view = self.simulator.reset(int(seeds.generate_state(1)[0]))
         # Any episodes that were under way are gone, so nothing may reach across to the new ones.
         memory, under_way = jax.tree.map(np.zeros_like, (state.memory, state.tally.under_way))
@@ -167,7 +166,7 @@ class HostCollector(Collector):
             acted = self._act(weights, seen, memory, round_, state.key)
             actions, memory = jax.tree.map(np.asarray, acted)
             step = self.simulator.step(actions)
-            yield self.view, (actions, memory), step._replace(view=None, totals={}, finals={})
+            yield self.view, (actions, memory), step._replace(view=NOTHING, totals={}, finals={})
             self.view, memory = step.view, self.loop.remembered(memory, self.view, step)
             for name in MISHAPS:
                 if name in step.totals:

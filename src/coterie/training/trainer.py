@@ -1,7 +1,6 @@
-"""The host's side of a run: play a chunk of rounds, then evaluate, save or stop as is due."""
+"""One run in training: taking it up from its folder, evaluating it and saving it."""
 
 import contextlib
-import math
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ import jax
 import numpy as np
 
 from coterie import machine
-from coterie.compilation import healing_cache
+from coterie.compilation import accelerator_memory, healing_cache
 from coterie.console import notice, size
 from coterie.envs import catalogue
 from coterie.envs.contract import Environment
@@ -27,37 +26,27 @@ from coterie.training.config import Config
 from coterie.training.evaluation import Greedy, Trial
 from coterie.training.journal import Journal, record_of, require_tensorboard
 from coterie.training.loop import Loop
+from coterie.training.pacing import Paced, Record
 from coterie.training.progress import Progress
 from coterie.training.syllabus import Syllabus
 from coterie.training.vitals import Vitals
 from coterie.training.warm_start import warm_start
 
-Callback = Callable[[dict[str, Any]], object]
+Callback = Callable[[Record], object]
 """Sees each evaluation's record. It stops the run by returning True."""
 
-CHUNK_SECONDS = 0.25  # how often the host looks up from the loop
 
-
-class Trainer:
+class Trainer(Paced):
     def __init__(self, config: Config, environment: Environment, source: catalogue.Source) -> None:
         """Check all that can be checked before anything is compiled or written."""
         self.started = time.monotonic()
         self.config, self.environment = config, environment
         self.loop = Loop(config, environment)
         self.syllabus = Syllabus.of(config, environment, source)
-        self.total = math.ceil(config.headline.steps / config.run.envs)
         self._require_memory()
         if config.run.tensorboard:
             require_tensorboard()
         self.state = self.loop.init()
-
-    @property
-    def rounds(self) -> int:
-        return int(self.state.rounds)
-
-    @property
-    def steps(self) -> int:
-        return self.rounds * self.loop.copies
 
     @property
     def replay_bytes(self) -> int:
@@ -77,67 +66,60 @@ class Trainer:
 
     def train(self, run: Run, callback: Callback | None, shown: bool) -> None:
         """Go on from the run's checkpoint, or from the start if it has none."""
-        self.run, head, settings = run, self.config.headline, self.config.run
-        self.checkpoints = Checkpoints(run.path / CHECKPOINT, self.loop.replay)
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(healing_cache())
-            asked_to_stop = stack.enter_context(interrupts.deferred())
-            stack.enter_context(self._recording_failure())
-            self.collector = stack.enter_context(contextlib.closing(self._collector()))
-            self._take_up(self.checkpoints.load())
+        head = self.config.headline
+        title = f"Training {head.algo} on {head.environment}, seed {head.seed}, in {run}"
 
-            title = f"Training {head.algo} on {head.environment}, seed {head.seed}, in {run}"
-            total = self.total * self.loop.copies
-            progress = stack.enter_context(Progress(title, self.steps, total, shown))
-            with self._writing():
-                run.set_status("running")  # first, or a crash could leave it finished too soon
-                if run.config.get("steps") != head.steps:
-                    run.write_config(run.config | {"steps": head.steps})
-                self.journal = Journal(run, self.steps, settings.tensorboard)
-            stack.callback(self.journal.close)
-            self.trial = Trial(self.environment, settings.eval_episodes, settings.max_episode_steps)
-            stack.callback(self.trial.close)
-            if self.checkpoints.latest is None:
-                self._save()
+        def watch(record: Record | None) -> str | None:
+            progress.update(self.steps, record)
+            verdict = callback(record) if record and callback else None
+            if verdict is True or verdict is np.True_:  # not any count that a logger returns
+                return "stopped"
+            return "interrupted" if asked_to_stop.is_set() else None
+
+        with (
+            healing_cache(),
+            interrupts.deferred() as asked_to_stop,
+            self.at_work(run),
+            Progress(title, self.steps, self.total * self.loop.copies, shown) as progress,
+        ):
             if self.total <= self.loop.warm_up:
-                notice(f"With {total:,} steps, the run ends before run.learning_starts.")
-            outcome = self._play(progress, asked_to_stop.is_set, callback)
-            run.set_status(outcome)
+                notice(f"With {head.steps:,} steps, the run ends before run.learning_starts.")
+            self.end(outcome := self.play(watch))
         if outcome == "interrupted":
             again = f"coterie resume {shlex.quote(str(run))}"
             raise KeyboardInterrupt(f"Saved at step {self.steps:,}. Continue with: {again}")
 
-    def _play(
-        self, progress: Progress, asked_to_stop: Callable[[], bool], callback: Callback | None
-    ) -> str:
-        settings, vitals = self.config.run, Vitals(self.config, self.run)
-        chunk, saved_at, outcome = 1, time.monotonic(), None
-        while self.rounds < self.total and outcome is None:
-            due = (self.steps // settings.eval_every + 1) * settings.eval_every
-            stop = min(math.ceil(due / self.loop.copies), self.total)
-            chunk = self._chunk(min(self.rounds + chunk, stop), chunk)
-            vitals.check(self.state, self.collector.mishaps)
-            record = self._evaluate() if self.rounds == stop else None
-            progress.update(self.steps, record)
-            verdict = callback(record) if record and callback else None
-            if verdict is True or verdict is np.True_:  # not any count that a logger returns
-                outcome = "stopped"
-            elif asked_to_stop():
-                outcome = "interrupted"
-            elif time.monotonic() - saved_at >= settings.checkpoint_seconds:
-                self._save()
-                saved_at = time.monotonic()
-        self._save()
-        return outcome if outcome and self.rounds < self.total else "finished"
+    @contextlib.contextmanager
+    def at_work(self, run: Run, tools_of: "Trainer | None" = None) -> Iterator[None]:
+        """Open all that training needs. Another seed's compiled tools serve as well as new ones."""
+        self.run, steps, settings = run, self.config.headline.steps, self.config.run
+        self.checkpoints = Checkpoints(run.path / CHECKPOINT, self.loop.replay)
+        self.vitals, self.published = Vitals(self.config, run), -1
+        with self._recording_failure(), contextlib.ExitStack() as stack:
+            if tools_of is None or tools_of is self:
+                self.collector = stack.enter_context(contextlib.closing(self._collector()))
+                self.trial = stack.enter_context(contextlib.closing(self._trial()))
+            else:
+                self.collector, self.trial = tools_of.collector, tools_of.trial
+            self._take_up(self.checkpoints.load())
+            with self._writing():
+                run.set_status("running")  # first, or a crash could leave it finished too soon
+                if run.config.get("steps") != steps:
+                    run.write_config(run.config | {"steps": steps})
+                self.journal = Journal(run, self.steps, settings.tensorboard)
+            stack.callback(self.journal.close)
+            if self.checkpoints.latest is None:
+                self.save()
+            yield
 
-    def _chunk(self, until: int, planned: int) -> int:
-        """Play up to a round, and give the number of rounds that would suit the next chunk."""
-        began, count = time.monotonic(), until - self.rounds
-        self.state = jax.block_until_ready(self.collector.run(self.state, until))
-        suits = count * CHUNK_SECONDS / max(time.monotonic() - began, 1e-6)
-        return int(np.clip(suits, 1, 4 * planned))
+    def end(self, outcome: str) -> None:
+        with self._writing():
+            self.run.set_status(outcome)
 
-    def _evaluate(self) -> dict[str, Any]:
+    def check(self) -> None:
+        self.vitals.check(self.state, self.collector.mishaps)
+
+    def evaluate(self) -> Record:
         state, spec = self.state, self.loop.spec
         # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
         seed = 2**63 + self.config.headline.seed
@@ -147,22 +129,25 @@ class Trainer:
         self.state = state._replace(tally=state.tally.cleared())
         with self._writing():
             self.journal.add(record, self._policy(record["return_mean"]))
+        self.published = self.rounds
         return record
+
+    def save(self) -> None:
+        arrays = to_arrays(self.state._replace(storage={}), "state/") | self.collector.snapshot()
+        notes = {"seconds": time.monotonic() - self.started, "mishaps": self.collector.mishaps}
+        with self._writing():
+            if self.published != self.rounds:
+                self._policy().save(self.run.path / POLICY)
+            self.checkpoints.save(Checkpoint(self.rounds, arrays, notes, self.state.storage))
 
     def _policy(self, score: float | None = None) -> SavedTeam:
         team = self.state.learner.team
         return SavedTeam(team, self.loop.spec, self.config.learner, self.steps, score)
 
-    def _save(self) -> None:
-        arrays = to_arrays(self.state._replace(storage={}), "state/") | self.collector.snapshot()
-        notes = {"seconds": time.monotonic() - self.started, "mishaps": self.collector.mishaps}
-        with self._writing():
-            self._policy().save(self.run.path / POLICY)
-            self.checkpoints.save(Checkpoint(self.rounds, arrays, notes, self.state.storage))
-
     def _take_up(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint is None:
-            state = self.collector.begin(self.state._replace(storage=self.loop.replay.empty()))
+            fresh = self.state._replace(storage=self.loop.replay.empty())
+            state = self.collector.begin(fresh, self.config.headline.seed)
         else:
             try:
                 state = self.collector.restore(self.state, checkpoint)
@@ -182,8 +167,12 @@ class Trainer:
             return WorldCollector(self.loop, self.environment, self.syllabus)
         return HostCollector(self.loop, self.environment)
 
+    def _trial(self) -> Trial:
+        settings = self.config.run
+        return Trial(self.environment, settings.eval_episodes, settings.max_episode_steps)
+
     def _require_memory(self) -> None:
-        replay, free = self.loop.replay, machine.free_memory()
+        replay, free = self.loop.replay, accelerator_memory() or machine.free_memory()
         if self.replay_bytes > 0.9 * free or replay.capacity >= 2**31:
             key = "run.steps_per_update" if self.config.on_policy else "run.replay_size"
             raise InputError(

@@ -16,7 +16,7 @@ from coterie.console import duration
 from coterie.experiments.design import Design
 from coterie.experiments.placing import earlier_runs, experiment
 from coterie.runs.folder import Run
-from coterie.training.evaluation import Greedy, Trial
+from coterie.training.evaluation import Greedy
 from coterie.training.resolve import resolve
 from coterie.training.trainer import Trainer
 
@@ -31,23 +31,22 @@ class Rehearsal(Trainer):
     def seconds_per_step(self) -> float:
         """Of training once it has warmed up, with that step's share of the evaluations."""
         with healing_cache():
-            return self._training() + self._evaluation() / self.config.run.eval_every
+            return self._training() + self._scoring() / self.config.run.eval_every
 
     def _training(self) -> float:
         with contextlib.closing(self._collector()) as self.collector:
             self._take_up(None)
-            self._chunk(self.loop.warm_up + 2, 1)
+            self.chunk(self.loop.warm_up + 2, 1)
             began, first, chunk = time.monotonic(), self.steps, 1
             while (spent := time.monotonic() - began) < TIMED_SECONDS:
-                chunk = self._chunk(self.rounds + chunk, chunk)
+                chunk = self.chunk(self.rounds + chunk, chunk)
         return spent / (self.steps - first)
 
-    def _evaluation(self) -> float:
+    def _scoring(self) -> float:
         """As if no episode ended early."""
-        settings, team = self.config.run, self.state.learner.team
-        longest = settings.max_episode_steps
+        longest, team = self.config.run.max_episode_steps, self.state.learner.team
         length = min(getattr(self.environment, "horizon", longest), longest)
-        with contextlib.closing(Trial(self.environment, settings.eval_episodes, longest)) as trial:
+        with contextlib.closing(self._trial()) as trial:
             moments = trial.play(lambda: Greedy(team, self.loop.spec), seed=0)
             clock = [time.monotonic() for _ in itertools.islice(moments, TIMED_MOMENTS)]
         each = (clock[-1] - clock[0]) / max(len(clock) - 1, 1)  # the first one compiles

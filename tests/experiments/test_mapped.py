@@ -1,0 +1,108 @@
+"""Seeds that train in one program."""
+
+import shutil
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from tiny_worlds import SMALL_REPLAY, Roles
+
+import coterie
+from coterie.experiments import job, local
+from coterie.training import convoy
+
+SETTINGS = {**SMALL_REPLAY, "learner.actor_every": 2, "run.checkpoint_seconds": 0}
+TASK = {"steps": 480, "settings": SETTINGS, "progress": False}
+
+
+@pytest.fixture
+def convoys(monkeypatch):
+    """Sweeps train in this process. Gives the number of seeds in each convoy that set out."""
+    sizes, form = [], convoy.Convoy.__init__
+
+    def here(jobs, workers, asked_to_stop, mapped):
+        for load in job.loads(jobs, mapped):
+            yield list(zip(load, job.carry_out(load), strict=True))
+
+    def counted(self, members):
+        form(self, members)
+        sizes.append(len(members))
+
+    monkeypatch.setattr(local, "run_locally", here)
+    monkeypatch.setattr(convoy.Convoy, "__init__", counted)
+    return sizes
+
+
+def weights(run):
+    arrays = load_file(run.path / "policy.safetensors")
+    return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])
+
+
+def test_a_mapped_seed_learns_what_it_would_alone_and_resumes_alone(convoys, tmp_path):
+    runs = coterie.sweep("reference", seeds=3, mapped=3, out=tmp_path / "all", **TASK)
+    assert convoys == [3]
+    assert not list(tmp_path.rglob("log.txt"))
+    alone = coterie.train("reference", seed=2, out=tmp_path / "alone", **TASK)
+    assert abs(weights(runs[1]) - weights(alone)).max() > 0.1
+    for steps in (480, 640):
+        for run in (runs[2], alone):
+            coterie.resume(run, steps=steps, progress=False)
+        np.testing.assert_allclose(weights(runs[2]), weights(alone), atol=1e-4)
+    for ours, theirs in zip(runs[2].metrics, alone.metrics, strict=True):
+        for name in ("step", "updates", "episodes", "return_mean", "critic_loss"):
+            assert ours[name] == pytest.approx(theirs[name], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_seeds_that_stand_at_different_steps_all_reach_the_end(convoys, tmp_path):
+    runs = coterie.sweep(Roles, seeds=3, mapped=3, out=tmp_path, **TASK)
+    shutil.rmtree(runs[0].path / "checkpoint")
+    runs = coterie.sweep(Roles, seeds=3, mapped=3, out=tmp_path, **TASK | {"steps": 800})
+    assert convoys == [3, 1, 2]
+    assert [run.metrics[-1]["step"] for run in runs] == [800] * 3
+
+
+class Fragile(Roles):
+    """About one episode in five hundred pays NaN."""
+
+    def step(self, state, actions, key):
+        state, reward = super().step(state, actions, key)
+        return state, jnp.where(jax.random.uniform(key) < 0.002, jnp.nan, reward)
+
+
+@pytest.mark.slow
+def test_a_seed_that_fails_spoils_no_other(convoys, tmp_path):
+    with pytest.raises(coterie.RunError, match="NaN") as failure:
+        coterie.sweep(Fragile, seeds=6, mapped=6, out=tmp_path, **TASK)
+    assert convoys == [6]
+    assert {run.status["state"] for run in failure.value.runs} == {"failed", "finished"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", ["masac", "mappo", "comix"])
+def test_every_learner_maps_in_a_real_worker(algo, tmp_path):
+    settings = {"run.envs": 8, "run.eval_episodes": 8, "learner.memory": "gru"}
+    runs = coterie.sweep(
+        "spread", algos=algo, seeds=2, mapped=2, steps=8000, settings=settings, out=tmp_path
+    )
+    assert not list(tmp_path.rglob("log.txt"))  # where a convoy that broke up would say why
+    assert all(run.metrics[-1]["updates"] for run in runs)
+    assert runs[0].metrics[-1]["return_mean"] != runs[1].metrics[-1]["return_mean"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "mapped", "sizes"),
+    [
+        (0, None, [1] * 9),
+        (0, 4, [4, 1, 1, 3]),
+        (4000, None, [7, 1, 1]),
+        (1200, None, [3, 1, 1, 3, 1]),
+    ],
+)
+def test_a_gpu_takes_as_many_seeds_as_fit_and_robots_go_alone(monkeypatch, gpu, mapped, sizes):
+    monkeypatch.setattr(job, "accelerator_memory", lambda: gpu)
+    families = [0, None, None, 0, 0, 0, 0, 0, 0]
+    jobs = [job.Job(n, 1, None, 0, 0, replay=100, family=f) for n, f in enumerate(families)]
+    assert [len(load) for load in job.loads(jobs, mapped)] == sizes
