@@ -1,8 +1,12 @@
 """What simple scripts score, as bars for trained teams: `python benchmarks/baselines.py`."""
 
+from functools import partial
+
 import numpy as np
 
 from coterie.envs import catalogue
+from coterie.envs.robots import NAMES
+from coterie.envs.zoo.play import random_actions
 from coterie.training.evaluation import Trial
 
 
@@ -18,14 +22,29 @@ def at_the_prey(view):
     return (offset / np.maximum(abs(offset).max(-1, keepdims=True), 1e-9),)
 
 
-CASES = [
-    ("spread", {}, nearest_landmark),
-    ("predator-prey", {}, at_the_prey),
-    ("predator-prey", {"variant": "torus"}, at_the_prey),
-]
+def scripts():
+    for name, options, script in [
+        ("spread", {}, nearest_landmark),
+        ("predator-prey", {}, at_the_prey),
+        ("predator-prey", {"variant": "torus"}, at_the_prey),
+    ]:
+        trial = Trial(catalogue.make(name, options), episodes=10_000, max_steps=25)
+        print(name, options, script.__name__, f"{score(trial, script):.1f}")
+
+
+def robots():
+    rng = np.random.default_rng(0)
+    for name in NAMES:
+        trial = Trial(catalogue.make(name, {}), episodes=20, max_steps=1000)
+        idle = tuple(np.zeros((trial.copies, g.size, g.does.width)) for g in trial.spec.groups)
+        random = score(trial, partial(random_actions, trial.spec, rng=rng))
+        print(name, f"random {random:.1f}, zero {score(trial, lambda _, idle=idle: idle):.1f}")
+
+
+def score(trial, script):
+    return trial.score(lambda: script, seed=0)[0]["return_mean"]
+
 
 if __name__ == "__main__":
-    for name, options, script in CASES:
-        trial = Trial(catalogue.make(name, options), episodes=10_000, max_steps=25)
-        scores, _ = trial.score(lambda script=script: script, seed=0)
-        print(name, options, script.__name__, f"{scores['return_mean']:.1f}")
+    scripts()
+    robots()

@@ -360,7 +360,7 @@ def test_a_snapshot_resumes_bit_for_bit(name):
 def test_results_depend_on_the_seed_alone(name, monkeypatch):
     robot, runs = robots.make(name), []
     for cores, seed in [(1, 0), (3, 0), (1, 1)]:
-        monkeypatch.setattr(physics, "cores", lambda cores=cores: cores)
+        monkeypatch.setattr(physics, "usable_cores", lambda cores=cores: cores)
         simulator = robot.simulator(12, 15)
         assert simulator.physics._batch.nthread == cores
         simulator.reset(7)

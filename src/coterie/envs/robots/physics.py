@@ -1,12 +1,13 @@
 """Copies of a MuJoCo model, stepped together by `mujoco.batch`."""
 
-import os
 from collections.abc import Collection
 from copy import copy
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
+
+from coterie.machine import usable_cores
 
 # Fields that a step leaves unfilled, with the function that fills them.
 AFTERWARDS = {
@@ -22,19 +23,13 @@ FEW_GEOMS = 4
 COPIES_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
 
 
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Physics:
     """`fields` holds the named `MjData` fields of every copy, kept current and read-only."""
 
     def __init__(self, model: mujoco.MjModel, copies: int, names: Collection[str]) -> None:
         self._derived = not STATE_FIELDS.issuperset(names)
         sleeps = bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
-        threads = max(1, min(cores(), copies // COPIES_PER_THREAD))
+        threads = max(1, min(usable_cores(), copies // COPIES_PER_THREAD))
         # Copies that share an MjData are faster, but could see each other's derived fields.
         persistent = self._derived or sleeps or model.nplugin > 0
         self._batch = batch = Batch(model if sleeps else _lean(model), copies, threads, persistent)
