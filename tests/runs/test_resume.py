@@ -17,6 +17,7 @@ from tiny_worlds import SMALL, SMALL_REPLAY, timeless, weights
 import coterie
 from coterie.runs.checkpoint import state_files
 from coterie.runs.files import load_arrays
+from coterie.training import collectors
 
 
 def train(out, steps, env="reference", changes=None, **more):
@@ -46,6 +47,15 @@ def test_the_same_on_a_robot(tmp_path):
         train(tmp_path / "a", 400, "ant-4x2", changes), steps=800, progress=False
     )
     assert everything(halves) == everything(train(tmp_path / "b", 800, "ant-4x2", changes))
+
+
+def test_rounds_recorded_together_equal_rounds_recorded_one_by_one(tmp_path, monkeypatch):
+    changes = {"run.eval_episodes": 1, "run.max_episode_steps": 7, "run.steps_per_update": 28}
+    changes |= {"algo": "ddpg", "learner.memory": "gru", "learner.sequence_length": 2}
+    together = train(tmp_path / "a", 800, "hopper-3x1", changes)
+    monkeypatch.setattr(collectors, "HELD_ROUNDS", 1)
+    assert everything(together) == everything(train(tmp_path / "b", 800, "hopper-3x1", changes))
+    assert together.metrics[-1]["updates"] == (800 - 64) // 28
 
 
 def test_resuming_a_finished_run_does_nothing(own_copy):
