@@ -7,6 +7,8 @@ returns, Adam, and no normalisation, clipping or penalty. An update trains all t
   widths that mpe2 gives, but its speaker picks a symbol by Gumbel-softmax. BenchMARL plays VMAS's,
   with two move channels, and each of its critics sees only its own agent, which is less work.
   It also collects for eleven updates at a time, as is its way.
+- All are handed the same mpe2 environment. Coterie takes PettingZoo's checks off it, as it does
+  for any user, which more than halves the cost of a step. The peers step it as it comes.
 - AgileRL steps its ten copies in ten processes, all on the one core: it has no other way.
 - W2 is HalfCheetah 2x3: Coterie's own, and Farama's MaMuJoCo for the peers. All actors have 12
   inputs. Coterie's critics have 23 (the state and actions) and the peers' have 30 (both
