@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -27,8 +26,7 @@ CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for
 
 # Handing each call to another thread takes longer than a small network does. JAX reads this at its
 # first computation, so a program that has already used JAX keeps what it had.
-if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
