@@ -17,6 +17,7 @@ from PIL import Image
 import coterie
 from coterie import cli, plugins
 from coterie.runs.policy import SavedTeam
+from coterie.training.evaluation import Trial
 
 METRONOME = "own.playgrounds:Metronome"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -79,6 +80,17 @@ def test_rivals_in_a_turn_based_game_each_follow_their_own_reward(tmp_path):
     pulls = coterie.load(run)({"east": [0.4], "west": [0.4]})
     assert pulls["east"] > 0.8 and pulls["west"] < -0.8  # their mean reward is always zero
     assert run.metrics[-1]["episode_length"] == 5
+
+
+def test_long_episodes_are_evaluated_less_unless_a_number_is_given(tmp_path, monkeypatch):
+    asked, score = [], Trial.score
+    monkeypatch.setattr(Trial, "score", lambda t, *a: asked.append(t.episodes) or score(t, *a))
+    settings = {key: value for key, value in VALUES.items() if key != "run.eval_episodes"}
+    settings |= {"run.eval_every": 400, "env.ending": "never"}
+    for length, more in [(4, {}), (100, {}), (100, {"run.eval_episodes": 3})]:
+        changes = settings | more | {"run.max_episode_steps": length}
+        train(METRONOME, tmp_path / str(len(asked)), 800, changes)
+    assert asked == [4, 8, 1, 1, 3, 3]  # the last of a run counts all its training episodes
 
 
 def test_a_callback_sees_each_evaluation_and_can_stop_the_run(stopped):

@@ -61,8 +61,8 @@ class RunSettings(Options):
     """Transitions that replay holds. Unset: 100,000, or what fits in 1 GB."""
     eval_every: Annotated[int, Field(ge=1)] = 20_000
     """Steps between evaluations. There is always one at the end."""
-    eval_episodes: Annotated[int, Field(ge=1)] = 32
-    """Episodes in each evaluation."""
+    eval_episodes: Annotated[int, Field(ge=1)] | None = None
+    """Episodes in each evaluation. Unset: up to 32, and at most 1 for every 24 trained on."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
     """Time between checkpoints."""
     max_episode_steps: Annotated[int, Field(ge=1, lt=2**31)] = 1000

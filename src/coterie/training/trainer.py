@@ -1,6 +1,7 @@
 """One run in training: taking it up from its folder, evaluating it and saving it."""
 
 import contextlib
+import functools
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -34,6 +35,9 @@ from coterie.training.warm_start import warm_start
 
 Callback = Callable[[Record], object]
 """Sees each evaluation's record. It stops the run by returning True."""
+
+EPISODE_COUNTS = (2, 4, 8, 16, 32)  # few, since each has copies and compiled code of its own
+TRAINED_PER_EPISODE = 24
 
 
 class Trainer(Paced):
@@ -98,7 +102,7 @@ class Trainer(Paced):
         with self._recording_failure(), contextlib.ExitStack() as stack:
             if tools_of is None or tools_of is self:
                 self.collector = stack.enter_context(contextlib.closing(self._collector()))
-                self.trial = stack.enter_context(contextlib.closing(self._trial()))
+                self.trial = functools.cache(lambda n: stack.enter_context(self._trial(n)))
             else:
                 self.collector, self.trial = tools_of.collector, tools_of.trial
             self._take_up(self.checkpoints.load())
@@ -121,9 +125,10 @@ class Trainer(Paced):
 
     def evaluate(self) -> Record:
         state, spec = self.state, self.loop.spec
+        trial = self.trial(self._episodes())
         # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
         seed = 2**63 + self.config.headline.seed
-        scores, said = self.trial.score(lambda: Greedy(state.learner.team, spec), seed)
+        scores, said = trial.score(lambda: Greedy(state.learner.team, spec), seed)
         clock = {"step": self.steps, "seconds": round(time.monotonic() - self.started, 3)}
         record = clock | record_of(spec, state, scores, said) | dict(self.collector.mishaps)
         self.state = state._replace(tally=state.tally.cleared())
@@ -167,9 +172,16 @@ class Trainer(Paced):
             return WorldCollector(self.loop, self.environment, self.syllabus)
         return HostCollector(self.loop, self.environment)
 
-    def _trial(self) -> Trial:
-        settings = self.config.run
-        return Trial(self.environment, settings.eval_episodes, settings.max_episode_steps)
+    def _trial(self, episodes: int) -> contextlib.closing[Trial]:
+        longest = self.config.run.max_episode_steps
+        return contextlib.closing(Trial(self.environment, episodes, longest))
+
+    def _episodes(self) -> int:
+        """For the evaluation that is due. Long episodes would cost more than the training did."""
+        tally = self.state.tally
+        trained = tally.episodes if self.rounds == self.total else tally.recent["episodes"]
+        affordable = [count for count in EPISODE_COUNTS if count * TRAINED_PER_EPISODE <= trained]
+        return self.config.run.eval_episodes or max(affordable, default=1)
 
     def _require_memory(self) -> None:
         replay, free = self.loop.replay, accelerator_memory() or machine.free_memory()

@@ -46,7 +46,7 @@ class Rehearsal(Trainer):
         """As if no episode ended early."""
         longest, team = self.config.run.max_episode_steps, self.state.learner.team
         length = min(getattr(self.environment, "horizon", longest), longest)
-        with contextlib.closing(self._trial()) as trial:
+        with self._trial(self._episodes()) as trial:
             moments = trial.play(lambda: Greedy(team, self.loop.spec), seed=0)
             clock = [time.monotonic() for _ in itertools.islice(moments, TIMED_MOMENTS)]
         each = (clock[-1] - clock[0]) / max(len(clock) - 1, 1)  # the first one compiles
