@@ -14,6 +14,7 @@ from coterie.experiments import job, local
 from coterie.training import convoy
 
 SETTINGS = {**SMALL_REPLAY, "learner.actor_every": 2, "run.checkpoint_seconds": 0}
+BROKE_UP = "goes on alone"
 TASK = {"steps": 480, "settings": SETTINGS, "progress": False}
 
 
@@ -77,6 +78,7 @@ def test_a_seed_that_fails_spoils_no_other(convoys, tmp_path):
     with pytest.raises(coterie.RunError, match="NaN") as failure:
         coterie.sweep(Fragile, seeds=6, mapped=6, out=tmp_path, **TASK)
     assert convoys == [6]
+    assert BROKE_UP in (failure.value.runs[0].path / "log.txt").read_text()
     assert {run.status["state"] for run in failure.value.runs} == {"failed", "finished"}
 
 
@@ -87,7 +89,7 @@ def test_every_learner_maps_in_a_real_worker(algo, tmp_path):
     runs = coterie.sweep(
         "spread", algos=algo, seeds=2, mapped=2, steps=8000, settings=settings, out=tmp_path
     )
-    assert not list(tmp_path.rglob("log.txt"))  # where a convoy that broke up would say why
+    assert not any(BROKE_UP in log.read_text() for log in tmp_path.rglob("log.txt"))
     assert all(run.metrics[-1]["updates"] for run in runs)
     assert runs[0].metrics[-1]["return_mean"] != runs[1].metrics[-1]["return_mean"]
 

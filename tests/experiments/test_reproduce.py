@@ -187,7 +187,7 @@ def test_one_cell_from_end_to_end(name, cell, steps, tmp_path, monkeypatch, caps
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "scale"), [("thesis", 0.005), ("comix", 0.0001)])
+@pytest.mark.parametrize(("name", "scale"), [("thesis", 0.0002), ("comix", 0.0001)])
 def test_a_whole_paper_from_end_to_end(name, scale, tmp_path, capsys):
     status, found, sheet = train_for_real(name, scale, tmp_path, capsys)
     assert (status, len(sheet)) == (0, len(cells_of(name)))

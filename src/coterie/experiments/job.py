@@ -80,14 +80,18 @@ def loads(jobs: Sequence[Job], mapped: int | None) -> list[list[Job]]:
 def carry_out(load: Sequence[Job]) -> list[Failure | None]:
     """Train seeds in one program. If that fails each goes on alone, so that one spoils no other."""
     if len(load) > 1:
-        with (
-            contextlib.suppress(Exception),
-            _logging_to(load[0].run.path / LOG),
-            contextlib.ExitStack() as stack,
-        ):
-            opened = (resuming(job.run, job.steps, job.source()) for job in load)
-            train_together([*map(stack.enter_context, opened)], [job.run for job in load])
+        with contextlib.suppress(OSError), _logging_to(load[0].run.path / LOG):
+            try:
+                _carry_out_together(load)
+            except Exception as error:
+                print(f"Each mapped seed goes on alone, since one of them failed: {error}")
     return [job.carry_out() for job in load]  # which leaves a finished run as it is
+
+
+def _carry_out_together(load: Sequence[Job]) -> None:
+    with contextlib.ExitStack() as stack:
+        opened = (resuming(job.run, job.steps, job.source()) for job in load)
+        train_together([*map(stack.enter_context, opened)], [job.run for job in load])
 
 
 Ended = list[tuple[Job, Failure | None]]
