@@ -82,9 +82,9 @@ def test_at_full_scale_the_runs_are_those_of_the_sweep_file(name):
 
 
 def test_a_method_gets_the_longest_default_of_its_rivals_even_if_they_are_not_run():
-    published, settings = scaled("thesis", "tuned", "ddpg on reference", 0.5)
-    ddpg, maddpg = (resolve("reference", {}, {"algo": a})[0].headline for a in ("ddpg", "maddpg"))
-    assert settings["steps"] == maddpg.steps / 2 > ddpg.steps / 2
+    published, settings = scaled("thesis", "tuned", "maddpg-shared on reference", 0.5)
+    own, rival = (resolve("reference", {}, {"algo": a})[0] for a in ("maddpg-shared", "maddpg"))
+    assert settings["steps"] == rival.headline.steps / 2 > own.headline.steps / 2
     assert published == 250_000
 
 

@@ -101,7 +101,7 @@ def run_script(folder, *fates):
 
 def test_a_script_sweeps_its_own_factory_and_hears_of_each_failure(tmp_path):
     said, (raised, died) = run_script(tmp_path, "raise", "die")
-    assert "RunError: 2 of the sweep's runs" in said
+    assert "SweepError: 2 of the sweep's runs" in said
     assert "in make\n" in said  # the user's own traceback
     assert (died.status["state"], raised.status["error"]) == ("failed", "KeyError: 'mine'")
     assert "killed by SIGKILL" in died.status["error"]
