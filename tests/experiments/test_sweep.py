@@ -24,7 +24,7 @@ from coterie.runs.checkpoint import state_files
 
 ENV = "speaker-listener"
 TINY = {"run.eval_episodes": 8, "run.replay_size": 4000, "run.checkpoint_seconds": 0}
-LONG = 16_000  # steps: enough to be caught in the middle of
+LONG = 160_000  # steps: enough to be caught in the middle of
 
 NO_MAIN_GUARD = """
 import os, sys, coterie
