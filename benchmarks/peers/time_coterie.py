@@ -6,7 +6,7 @@ from workloads import FIRST_UPDATE, HORIZON, REPLAY, SCORED_EPISODES, TRAINING, 
 import coterie
 
 # What the paper's recipe has, and the peers' MADDPG does not.
-EXTRAS = ("grad_clip", "weight_decay", "raw_penalty", "action_penalty")
+EXTRAS = ("grad_clip", "weight_decay", "raw_penalty", "logit_penalty", "action_penalty")
 OPTIONS = {"speaker-listener": {"move_channels": 5}, "half-cheetah-2x3": {"torso": True}}
 # Updates between evaluations: enough that those cost next to nothing.
 UPDATES_PER_LAP, UPDATES_PER_PETTINGZOO_LAP = 500, 50
