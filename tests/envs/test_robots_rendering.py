@@ -21,6 +21,12 @@ def filming(robot, max_steps=1000):
         pytest.skip("no OpenGL library")
 
 
+def without_a_display(script):
+    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM")
+    env = {name: value for name, value in os.environ.items() if name not in hidden}
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+
+
 def columns(picture, hue):
     """The column of each strongly coloured pixel of this hue."""
     hsv = rgb_to_hsv(picture / 255)
@@ -80,8 +86,19 @@ try:
 except RunError as error:
     print(error)
 """
-    hidden = ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM")
-    env = {name: value for name, value in os.environ.items() if name not in hidden}
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+    result = without_a_display(script)
     assert "apt-get install libegl1" in result.stdout
     assert result.stderr == ""
+
+
+def test_one_of_gymnasiums_own_robots_is_drawn_without_a_display():
+    filming(robots.make("hopper-3x1")).close()
+    result = without_a_display("""
+import gymnasium
+from coterie.envs.zoo.drawing import draw
+
+with gymnasium.make("Hopper-v5", render_mode="rgb_array") as env:
+    env.reset()
+    print((frame := draw(env)).shape, frame.std() > 10)
+""")
+    assert result.stdout == "(480, 480, 3) True\n", result.stderr

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import mujoco
 import numpy as np
 
+from coterie.envs.graphics import open_context
 from coterie.envs.robots import mjcf
-from coterie.envs.robots.graphics import open_context
 
 if TYPE_CHECKING:
     from coterie.envs.robots.robot import Robot
@@ -40,7 +40,7 @@ class Camera:
     """Follows one copy. It draws a restyled twin of the model, so the physics is untouched."""
 
     def __init__(self, robot: "Robot") -> None:
-        self._gl = open_context(WIDTH, HEIGHT)
+        _, self._gl = open_context(WIDTH, HEIGHT)
         self._steps_per_frame, self._due = robot.steps_per_frame, False
         self._model = model = mjcf.build(_stage(mjcf.parse(robot.mjcf)))
         self._data = mujoco.MjData(model)

@@ -4,13 +4,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from ctypes.util import find_library
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from coterie.errors import InputError
+from coterie.envs.graphics import open_context
+from coterie.errors import InputError, RunError
 
 
 def draw(env: Any) -> np.ndarray:
@@ -29,7 +29,7 @@ def draw(env: Any) -> np.ndarray:
 def _offscreen_mujoco() -> Iterator[None]:
     """Gymnasium's robots try to open a window, even without a display, unless told otherwise."""
     settled = any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
-    if settled or sys.platform != "linux" or "mujoco" not in sys.modules:
+    if settled or sys.platform != "linux" or "mujoco" not in sys.modules or not _backend():
         yield
         return
     os.environ["MUJOCO_GL"] = _backend()
@@ -41,4 +41,10 @@ def _offscreen_mujoco() -> Iterator[None]:
 
 @cache
 def _backend() -> str:
-    return "osmesa" if find_library("OSMesa") and not find_library("EGL") else "egl"
+    """Empty if none works, which is no matter to an environment that draws in another way."""
+    try:
+        backend, context = open_context(1, 1)
+    except RunError:
+        return ""
+    context.free()
+    return backend

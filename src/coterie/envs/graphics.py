@@ -1,4 +1,4 @@
-"""Finding an OpenGL context, with or without a display."""
+"""Finding an OpenGL context for MuJoCo, with or without a display."""
 
 import importlib
 import os
@@ -11,8 +11,8 @@ from coterie.errors import RunError
 BACKENDS = ("egl", "osmesa", "cgl", "glfw")
 
 
-def open_context(width: int, height: int) -> Any:
-    """A current context from the backend that MUJOCO_GL names, or else the first that works.
+def open_context(width: int, height: int) -> tuple[str, Any]:
+    """The backend that MUJOCO_GL names, or else the first that works, and a current context of it.
 
     MuJoCo picks its own as it is imported, and on Linux its default needs a display. The caller
     must `free` the context.
@@ -22,7 +22,7 @@ def open_context(width: int, height: int) -> Any:
     failures = []
     for backend in [wanted] if wanted in BACKENDS else usual.get(sys.platform, ["glfw"]):
         try:
-            return _open(backend, width, height)
+            return backend, _open(backend, width, height)
         except Exception as error:  # each backend fails in ways of its own
             failures.append(f"{backend}: {error}")
     raise RunError(
