@@ -1,7 +1,7 @@
 """Everything at its usual size and at ten times it: `python benchmarks/survey.py [PART...]`.
 
-The parts are algorithms, environments, sizes and commands. Figures are CPU time, with compiling
-left out. A growth well above 10 means that something grows faster than its work.
+The parts are algorithms, environments, sizes, commands and updates. Figures are CPU time, with
+compiling left out. A growth well above 10 means that something grows faster than its work.
 """
 
 import contextlib
@@ -117,6 +117,19 @@ def sizes():
         yield f"{env}, {key} = {usual}", *times
 
 
+def updates():
+    """An update, and a costlier one that it is compared with."""
+    alone = {"run.envs": 1, "run.steps_per_update": 0.1, "run.learning_starts": 0}  # ten a step
+    searches = ("algo", "comix-amortised", "comix")
+    for env, fixed, (key, *values) in [
+        ("predator-prey", {"learner.batch_size": 256}, searches),
+        ("predator-prey", {"recipe": "paper"}, searches),
+        ("reference", {"algo": "maddpg-shared"}, ("env.agents", 2, 8)),
+    ]:
+        times = (training(env, alone | fixed | {key: value}) / 10 for value in values)
+        yield f"{env}, {fixed}, {key} = {values}", *times
+
+
 def commands():
     """Each through the command line, launch included, and then through Python."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -177,7 +190,7 @@ def shown(seconds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (algorithms, environments, sizes, commands)}
+    parts = {part.__name__: part for part in (algorithms, environments, sizes, commands, updates)}
     for name in sys.argv[1:] or parts:
         print(f"\n{parts[name].__doc__}")
         for title, usual, *tenfold in parts[name]():
