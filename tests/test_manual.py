@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import coterie
 from coterie import cli
 from coterie.training import api
 from coterie.training.presets import PRESETS
@@ -33,6 +34,28 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def snippets(page):
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands(code):
+    lines = re.split(r"\n|&&", code.replace("\\\n", " "))
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_is_well_formed_and_no_kind_of_snippet_escapes_the_tests(page):
+    for kind, code in snippets(page):
+        assert kind in ("python", "toml", "bash") or (page.name, kind) == (
+            "architecture.md",
+            "text",
+        )
+        for program, *words in commands(code) if kind == "bash" else ():
+            assert program in ("coterie", "pip", "ray")  # .ci/run installs; test_sweep starts Ray
+            if program == "coterie":
+                cli.app.parse_args(words, exit_on_error=False)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run_when_shortened(page, tmp_path, monkeypatch):
@@ -44,16 +67,34 @@ def test_snippets_run_when_shortened(page, tmp_path, monkeypatch):
     def shortened(source, file, flags):
         return resolve(source, file, {**flags, "steps": min(flags.get("steps", 3200), 6400)})
 
+    def run(words):
+        brief = ["--steps", "3200"] if words[0] == "sweep" else []
+        assert cli.run(words + brief) == 0, words
+
     monkeypatch.setattr(api, "resolve", shortened)
     names = {"__name__": "__main__"}
-    for kind, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+    for kind, code in snippets(page):
         if kind == "python":
             exec(code, names)
         elif kind == "toml":
-            assert tomllib.loads(code)
+            Path("snippet.toml").write_text(code, "utf-8")
+            sweep = ["sweep", "--seeds", "1", "--out", "runs/file"]
+            words = sweep if "sweep" in tomllib.loads(code) else ["train", "reference"]
+            run([*words, "--config", "snippet.toml"])
         elif kind == "bash":
-            for command in re.split(r"\n|&&", code.replace("\\\n", " ")):
-                program, *words = shlex.split(command, comments=True) or [""]
-                if program == "coterie" and "--ray" not in words:
-                    brief = ["--steps", "3200"] if words[0] == "sweep" else []
-                    assert cli.run(words + brief) == 0, command
+            for program, *words in commands(code):
+                if program == "coterie":  # a cluster's sweep runs here
+                    run(words[: words.index("--ray")] if "--ray" in words else words)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.name)
+def test_the_benchmarks_still_load(path):
+    assert runpy.run_path(str(path))["__doc__"]
+
+
+@pytest.mark.slow
+def test_a_language_forms_in_1500_episodes(tmp_path):
+    config = ROOT / "examples" / "few_episodes.toml"
+    ends = [run.metrics[-1] for run in coterie.sweep(config=config, seeds="310-314", out=tmp_path)]
+    assert {end["episodes"] for end in ends} == {1500}
+    assert sum(end["determinant"] >= 0.95 for end in ends) >= 4

@@ -19,6 +19,8 @@ from coterie.runs.folder import read_toml
 from coterie.training.recipes import flatten
 from coterie.training.resolve import resolve
 
+DATA = Path(__file__).parents[2] / "docs" / "data"
+
 
 def cells_of(name, recipe="paper"):
     return design(Paper.named(name).sweep_file, {}, {"recipe": recipe}).cells
@@ -162,6 +164,17 @@ def test_a_failed_run_leaves_its_claims_undecided_but_written(pretend):
     claims = json.loads(Path("out/claims.json").read_text())["claims"]
     checks = [check for claim in claims for check in claim["checks"]]
     assert [(c["verdict"], "failed" in c["text"]) for c in checks] == [("undecided", True)] * 3
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("*.csv")), ids=lambda path: path.stem)
+def test_a_published_command_asks_for_the_runs_in_its_file(pretend, path, capsys):
+    def runs(sheet):
+        return [[row[key] for key in (*scores.TEXT, *scores.COUNTS)] for row in sheet]
+
+    published = scores.read_csv(path)
+    assert cli.run([*shlex.split(published[0]["command"])[1:], "--json"]) == 0
+    written = json.loads(capsys.readouterr().out)["files"]["scores"]
+    assert runs(scores.read_csv(Path(written))) == runs(published)
 
 
 def train_for_real(name, scale, out, capsys):
