@@ -6,9 +6,11 @@ import sys
 
 import pytest
 
+import coterie
 from coterie import cli
 from coterie.cli.arguments import settings_from
 from coterie.training.collectors import Collector
+from coterie.training.resolve import resolve
 
 MISTAKES = {
     "train": "Name an environment",
@@ -120,3 +122,9 @@ def test_help_and_list_answer_without_importing_jax(words):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "train" in done.stdout or "reference" in done.stdout
+
+
+def test_the_list_gives_the_defaults_that_training_takes():
+    for name, listed in coterie.listing()["environments"].items():
+        taken = resolve(name, {}, {})[0].headline
+        assert (listed["algo"], listed["steps"]) == (taken.algo, taken.steps), name

@@ -6,7 +6,7 @@ from typing import Any
 from coterie.envs import catalogue
 from coterie.training import recipes
 from coterie.training.curricula import CURRICULA
-from coterie.training.presets import PRESETS
+from coterie.training.presets import PRESETS, Preset
 from coterie.training.resolve import fitting, resolve
 
 
@@ -14,7 +14,7 @@ def listing() -> dict[str, Any]:
     """The built-in environments, algorithms and curricula."""
 
     def steps(name: str) -> int:
-        layers = recipes.layers(name, "tuned", PRESETS[recipes.default_algorithm(name)])
+        layers = recipes.layers(name, "tuned", Preset.named(recipes.default_algorithm(name)))
         return [layer["steps"] for layer in layers if "steps" in layer][-1]
 
     return {
