@@ -12,8 +12,8 @@ from pydantic import Field
 
 from coterie.envs.arena.camera import Camera
 from coterie.envs.arena.scene import LIMIT, Scene, facing, surroundings
-from coterie.envs.particle.physics import agent_names, length, move_space, readings, vector_space
 from coterie.envs.talk import COLOURS, TalkingWorld, TalkOptions, ring_credit
+from coterie.envs.vectors import agent_names, length, move_space, readings, vector_space
 from coterie.spec import Actions, EnvSpec, Group, Observation, View
 
 ROBOTS = 2

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
+
+from coterie.envs.vectors import length
 
 DT = 0.1
 DAMPING = 0.25
@@ -46,33 +47,3 @@ def contact_forces(
     overlap = CONTACT_MARGIN * jax.nn.softplus((reach - distance) / CONTACT_MARGIN)
     # A body's offset from itself is zero, and so is its push.
     return -STIFFNESS * jnp.sum(offset * (overlap / jnp.maximum(distance, 1e-9))[..., None], axis=1)
-
-
-def offsets(origins: Float[Array, "a 2"], targets: Float[Array, "b 2"]) -> Float[Array, "a b 2"]:
-    return targets[None] - origins[:, None]
-
-
-def length(vectors: Array) -> Array:
-    return jnp.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
-
-
-def others(agents: int) -> np.ndarray:
-    """For each agent, the indices of the rest in order."""
-    return np.array([np.delete(np.arange(agents), agent) for agent in range(agents)])
-
-
-def readings(*pieces: Array) -> Float[Array, "agents size"]:
-    """Join what each agent senses into its observation vector."""
-    return jnp.concatenate([piece.reshape(len(piece), -1) for piece in pieces], axis=1)
-
-
-def vector_space(size: int) -> spaces.Box:
-    return spaces.Box(-np.inf, np.inf, (size,), np.float32)
-
-
-def move_space(channels: int = 2) -> spaces.Box:
-    return spaces.Box(-1.0, 1.0, (channels,), np.float32)
-
-
-def agent_names(count: int) -> tuple[str, ...]:
-    return tuple(f"agent_{index}" for index in range(count))

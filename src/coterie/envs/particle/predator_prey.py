@@ -11,7 +11,16 @@ from pydantic import Field
 
 from coterie.compilation import settled
 from coterie.envs.particle import physics
-from coterie.envs.particle.physics import Bodies, length, readings
+from coterie.envs.particle.physics import Bodies
+from coterie.envs.vectors import (
+    agent_names,
+    length,
+    move_space,
+    offsets,
+    others,
+    readings,
+    vector_space,
+)
 from coterie.envs.world import World
 from coterie.options import Options
 from coterie.spec import Actions, EnvSpec, Group, View
@@ -49,8 +58,8 @@ class PredatorPrey(World):
         radii = np.repeat([PREDATOR_RADIUS, PREY_RADIUS, OBSTACLE_RADIUS], counts)
         self.reach = radii[: -self.obstacles, None] + radii
         self.top_speed = np.repeat([PREDATOR_SPEED, PREY_SPEED], counts[:2])
-        sees = physics.vector_space(2 * (1 + sum(counts) + self.prey))
-        team = Group(physics.agent_names(self.predators), sees, physics.move_space())
+        sees = vector_space(2 * (1 + sum(counts) + self.prey))
+        team = Group(agent_names(self.predators), sees, move_space())
         self.spec = EnvSpec((team,), interchangeable=True)
 
     def reset(self, key: PRNGKeyArray) -> Bodies:
@@ -85,7 +94,7 @@ class PredatorPrey(World):
     def observe(self, state: Bodies) -> View:
         (predators, prey), (speeds, prey_speeds) = map(self.sides, (state.position, state.velocity))
         obstacles, to_prey = self.offsets(predators, state.landmarks), self.offsets(predators, prey)
-        allies = self.wrap(predators[physics.others(self.predators)] - predators[:, None])
+        allies = self.wrap(predators[others(self.predators)] - predators[:, None])
 
         def seen(offset: Array) -> Array:
             return (length(offset) <= self.view_radius)[..., None]
@@ -97,7 +106,7 @@ class PredatorPrey(World):
         return movers[: self.predators], movers[self.predators :]
 
     def offsets(self, origins: Array, targets: Array) -> Array:
-        return self.wrap(physics.offsets(origins, targets))
+        return self.wrap(offsets(origins, targets))
 
     def wrap(self, vectors: Array) -> Array:
         """On the torus, the shortest equivalent of an offset, which is also a position's home."""

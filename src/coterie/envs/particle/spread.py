@@ -9,7 +9,16 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
 from coterie.envs.particle import physics
-from coterie.envs.particle.physics import Bodies, length, offsets, readings
+from coterie.envs.particle.physics import Bodies
+from coterie.envs.vectors import (
+    agent_names,
+    length,
+    move_space,
+    offsets,
+    others,
+    readings,
+    vector_space,
+)
 from coterie.envs.world import World
 from coterie.options import Options
 from coterie.spec import Actions, EnvSpec, Group, View
@@ -27,8 +36,8 @@ class Spread(World):
 
     def __init__(self, options: SpreadOptions) -> None:
         self.options, self.count = options, options.agents
-        names, sees = physics.agent_names(self.count), physics.vector_space(2 + 4 * self.count)
-        self.spec = EnvSpec((Group(names, sees, physics.move_space()),), state_size=6 * self.count)
+        names, sees = agent_names(self.count), vector_space(2 + 4 * self.count)
+        self.spec = EnvSpec((Group(names, sees, move_space()),), state_size=6 * self.count)
 
     def reset(self, key: PRNGKeyArray) -> Bodies:
         return physics.scatter(key, self.count, self.count)
@@ -57,7 +66,7 @@ class Spread(World):
         return length(offsets(state.landmarks, state.position)).min(axis=1)
 
     def to_others(self, state: Bodies) -> Float[Array, "agents others 2"]:
-        return state.position[physics.others(self.count)] - state.position[:, None]
+        return state.position[others(self.count)] - state.position[:, None]
 
     def draw(self, before: Bodies, after: Bodies) -> Iterable[np.ndarray]:
         from coterie.envs.particle.drawing import draw_spread

@@ -11,8 +11,16 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
 from coterie.envs.particle import physics
-from coterie.envs.particle.physics import Bodies, length, offsets, readings, vector_space
+from coterie.envs.particle.physics import Bodies
 from coterie.envs.talk import TalkingWorld, TalkOptions, ring_credit
+from coterie.envs.vectors import (
+    agent_names,
+    length,
+    move_space,
+    offsets,
+    readings,
+    vector_space,
+)
 from coterie.spec import Actions, EnvSpec, Group, View
 
 
@@ -80,7 +88,7 @@ class SpeakerListener(PlaneGame):
         self.spec = EnvSpec(
             (
                 Group(("speaker",), vector_space(options.landmarks), spaces.Discrete(self.symbols)),
-                Group(("listener",), hears, physics.move_space(options.move_channels)),
+                Group(("listener",), hears, move_space(options.move_channels)),
             ),
             speakers=(self.speaker("speaker", branch=0),),
         )
@@ -99,10 +107,10 @@ class Reference(PlaneGame):
 
     def __init__(self, options: ReferenceOptions) -> None:
         super().__init__(options, speakers=options.agents)
-        names = physics.agent_names(options.agents)
+        names = agent_names(options.agents)
         sees = vector_space(2 + 3 * options.landmarks + (options.agents - 1) * self.symbols)
         does = spaces.Dict(
-            move=physics.move_space(options.move_channels), say=spaces.Discrete(self.symbols)
+            move=move_space(options.move_channels), say=spaces.Discrete(self.symbols)
         )
         self.spec = EnvSpec(
             (Group(names, sees, does),),
