@@ -16,6 +16,7 @@ from coterie.training.presets import PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TESTED_ELSEWHERE = ("python3", "source", "pip", "ray")  # .ci/run installs; test_sweep starts Ray
 
 
 def test_the_settings_page_is_up_to_date():
@@ -51,7 +52,7 @@ def test_every_command_is_well_formed_and_no_kind_of_snippet_escapes_the_tests(p
             "text",
         )
         for program, *words in commands(code) if kind == "bash" else ():
-            assert program in ("coterie", "pip", "ray")  # .ci/run installs; test_sweep starts Ray
+            assert program in ("coterie", *TESTED_ELSEWHERE)
             if program == "coterie":
                 cli.app.parse_args(words, exit_on_error=False)
 
