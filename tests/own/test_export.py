@@ -203,7 +203,7 @@ def test_any_names_give_safe_and_distinct_files_of_one_agent_each(tmp_path):
 
 def test_a_missing_extra_and_a_bad_folder_are_explained(tmp_path, monkeypatch):
     path = save_team(tmp_path, MOVERS)
-    with pytest.raises(coterie.InputError, match="Cannot write to the folder"):
+    with pytest.raises(coterie.InputError, match="Cannot write"):
         coterie.export(path, out=path)
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(coterie.InputError, match=r"pip install 'coterie\[onnx\]'"):

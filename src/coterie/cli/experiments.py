@@ -9,6 +9,7 @@ from cyclopts import Parameter
 import coterie
 from coterie.cli import printing
 from coterie.cli.arguments import Assignments, Flag, quiet_stdout, settings_from
+from coterie.experiments.text import with_interval
 
 
 def sweep(
@@ -155,16 +156,12 @@ def _show_files(files: Mapping[str, str]) -> None:
 
 
 def _show(summary: Mapping[str, Any]) -> None:
-    def estimate(found: Mapping[str, Any]) -> str:
-        interval = ", ".join(map(printing.number, found["interval"] or ()))
-        return printing.number(found["value"]) + (f" ({interval})" if interval else "")
-
     for task in summary["environments"]:
         if scored := [method for method in task["methods"] if method["runs"]]:
             printing.table(
                 [task["name"], "seeds", "mean return (95%)", "IQM (95%)"],
                 (
-                    [m["name"], len(m["runs"]), *map(estimate, (m["mean"], m["iqm"]))]
+                    [m["name"], len(m["runs"]), *map(with_interval, (m["mean"], m["iqm"]))]
                     for m in scored
                 ),
             )

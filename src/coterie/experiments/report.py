@@ -10,7 +10,7 @@ from coterie.experiments.pooling import pool
 from coterie.experiments.results import Result, read_results
 from coterie.experiments.spreadsheet import as_csv
 from coterie.experiments.summary import summarise
-from coterie.runs.files import write_atomically
+from coterie.runs.files import write_output
 from coterie.runs.folder import Location, slug
 
 PAGE = "report.html"
@@ -91,10 +91,4 @@ def _title(folders: Sequence[Location]) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, text.encode(errors="replace"))
-    except OSError as error:
-        raise InputError(
-            f"Cannot write '{path}': {error.strerror}. Choose another place."
-        ) from None
+    write_output(path, text.encode(errors="replace"))

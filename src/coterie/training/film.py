@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from coterie.errors import InputError
-from coterie.runs.files import write_atomically
+from coterie.runs.files import write_output
 from coterie.training.evaluation import Player, Trial
 
 MAX_FPS = 50  # browsers slow down any GIF that asks for more
@@ -40,13 +39,7 @@ def save_gif(frames: Iterable[np.ndarray], fps: float, path: Path) -> None:
     data = io.BytesIO()
     milliseconds = 10 * round(100 * stride / fps)
     first.save(data, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data.getvalue())
-    except OSError as error:
-        raise InputError(
-            f"Cannot write '{path}': {error.strerror}. Choose another --out."
-        ) from None
+    write_output(path, data.getvalue())
 
 
 def _fitted(frame: np.ndarray) -> Image.Image:

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from coterie.errors import InputError
-from coterie.runs.files import write_atomically
+from coterie.runs.files import write_output
 from coterie.runs.folder import Location
 from coterie.runs.policy import SavedTeam
 
@@ -23,14 +23,8 @@ def export(run: Location, *, out: Location, best: bool = False) -> dict[str, Pat
 
     saved, folder = SavedTeam.load(run, best), Path(out).expanduser()
     paths = {agent: folder / f"{stem}.onnx" for agent, stem in _stems(saved.spec.agents).items()}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for agent, path in paths.items():
-            write_atomically(path, model_of(saved, agent).SerializeToString())
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to the folder '{folder}': {error.strerror}. Choose another --out."
-        ) from None
+    for agent, path in paths.items():
+        write_output(path, model_of(saved, agent).SerializeToString())
     return paths
 
 
