@@ -166,3 +166,25 @@ def test_twenty_kills_change_nothing(env, steps, algo, tmp_path):
         process.kill()
         assert process.wait() == -signal.SIGKILL
     assert everything(coterie.resume(run)) == everything(calm)
+
+
+def test_a_run_whose_checkpoint_was_deleted_is_never_trained_over(own_copy):
+    shutil.rmtree(own_copy.path / "checkpoint")
+    before = (weights(own_copy), own_copy.metrics, own_copy.config)
+    with pytest.raises(coterie.InputError, match=r"checkpoint .* is gone"):
+        coterie.resume(own_copy, steps=2400)
+    (longer,) = coterie.sweep(
+        "reference", steps=2400, seeds=1, settings=SMALL_REPLAY, out=own_copy.path.parent
+    )
+    assert longer.metrics[-1]["step"] == 2400
+    assert (weights(own_copy), own_copy.metrics, own_copy.config) == before
+
+
+@pytest.mark.parametrize("steps", [1400, 1600])
+def test_a_length_that_the_checkpoint_has_passed_since_its_last_evaluation_is_refused(
+    own_copy, steps
+):
+    own_copy.rewind(1200)
+    own_copy.set_status("interrupted")
+    with pytest.raises(coterie.InputError, match="has done 1,600"):
+        coterie.resume(own_copy, steps=steps)

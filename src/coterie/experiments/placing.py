@@ -10,7 +10,8 @@ from coterie.console import notice
 from coterie.errors import InputError
 from coterie.experiments.checking import Condition
 from coterie.experiments.finding import find_runs, identity
-from coterie.runs.folder import Run
+from coterie.runs.checkpoint import state_files
+from coterie.runs.folder import CHECKPOINT, Run
 
 
 def place(conditions: Sequence[Condition], seeds: Sequence[int], out: Path) -> list[list[Run]]:
@@ -23,7 +24,11 @@ def place(conditions: Sequence[Condition], seeds: Sequence[int], out: Path) -> l
             steps, key = condition.settings["steps"], experiment(condition.settings, condition.code)
             for seed in set(seeds) - runs.keys():
                 lengths = earlier[key, seed]
-                usable = [n for n in lengths if n == steps or (extending and n < steps)]
+                usable = [
+                    n
+                    for n, run in lengths.items()
+                    if n == steps or (extending and n < steps and _can_go_on(run))
+                ]
                 if usable:
                     runs[seed] = lengths.pop(max(usable))
 
@@ -51,6 +56,11 @@ def earlier_runs(out: Path) -> dict[tuple[str, int], dict[int, Run]]:
             if settings["steps"] not in lengths or status["state"] == "finished":
                 lengths[settings["steps"]] = run
     return index
+
+
+def _can_go_on(run: Run) -> bool:
+    """Not if its checkpoint was deleted: to train it again would wipe its results."""
+    return bool(state_files(run.path / CHECKPOINT)) or not run.metrics
 
 
 def _home(condition: Condition, missing: list[int], out: Path, own: set[Run]) -> Path:

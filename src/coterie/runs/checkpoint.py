@@ -131,6 +131,11 @@ def state_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("state-*.safetensors"), reverse=True)
 
 
+def saved_rounds(folder: Path) -> int | None:
+    """Those of the latest checkpoint, if there is one."""
+    return next((int(path.stem.removeprefix("state-")) for path in state_files(folder)), None)
+
+
 def _rows(shelf: jax.Array, rows: slice) -> np.ndarray:
     """On a CPU this is a view, and copies nothing."""
     on_cpu = jax.default_backend() == "cpu"

@@ -1,6 +1,7 @@
 """`train` and `resume`."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from coterie.console import notice
 from coterie.digest import digest
 from coterie.envs import catalogue
 from coterie.errors import InputError
-from coterie.runs.checkpoint import state_files
+from coterie.runs.checkpoint import saved_rounds
 from coterie.runs.files import DamagedFile
 from coterie.runs.folder import CHECKPOINT, POLICY, Location, Run, slug
 from coterie.runs.policy import SavedTeam
@@ -89,21 +90,34 @@ def resuming(run: Run, steps: int | None, env: catalogue.Source | None) -> Itera
     with run.locked():
         changes = {} if steps is None else {"steps": steps}
         resolved, environment = resolve(env, flatten(run.config), changes)
-        reached = max((record["step"] for record in run.metrics), default=0)
-        if resolved.headline.steps + resolved.run.envs <= reached:
-            raise InputError(
-                f"steps = {steps:,}, but '{run}' has done {reached:,}. It counts from the run's "
-                "start, so give a larger number."
-            )
+        saved = saved_rounds(run.path / CHECKPOINT)
+        _require_way_on(run, saved, resolved)
         if (run.path / POLICY).exists():
             with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
                 SavedTeam.load(run).require_fit(environment.spec)
         source = resolved.headline.environment if env is None else env
         run.tell_changes(fingerprints(resolved, source))
         trainer = Trainer(resolved, environment, source)
-        if not state_files(run.path / CHECKPOINT):
+        if saved is None:
             trainer.warm_start()
         yield trainer
+
+
+def _require_way_on(run: Run, saved: int | None, config: Config) -> None:
+    """Refuse what would train over a run from its start, or end it with no last evaluation."""
+    steps, copies = config.headline.steps, config.run.envs
+    recorded = max((record["step"] for record in run.metrics), default=0)
+    if saved is None and recorded:
+        raise InputError(
+            f"The checkpoint of '{run}' is gone, so it cannot go on, and nothing was changed. To "
+            "start from its networks, train with --config on its config.toml and --init on it."
+        )
+    reached, end = max(recorded, (saved or 0) * copies), math.ceil(steps / copies) * copies
+    if end < reached or end == reached > recorded:
+        raise InputError(
+            f"steps = {steps:,}, but '{run}' has done {reached:,}. It counts from the run's "
+            "start, so give a larger number."
+        )
 
 
 def fingerprints(config: Config, source: catalogue.Source) -> dict[str, str]:
