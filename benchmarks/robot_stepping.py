@@ -43,9 +43,9 @@ def race(name, copies, seconds, clock):
     cores = os.sched_getaffinity(0)
     one_core = {min(cores)}
     robot = robots.make(name)
-    threaded = robot.simulator(copies, robot.max_steps)
+    threaded = robot.simulator(copies, robot.horizon)
     os.sched_setaffinity(0, one_core)
-    single, scout = (robot.simulator(copies, robot.max_steps) for _ in range(2))
+    single, scout = (robot.simulator(copies, robot.horizon) for _ in range(2))
     for simulator in (threaded, single, scout):
         simulator.reset(0)
     bare = Batch(robot.model, copies, nthread=1)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from coterie.runs.export import export
     from coterie.runs.folder import Run
     from coterie.runs.policy import Policy, load
-    from coterie.spec import EnvSpec, Group, Speaker, View
+    from coterie.spec import EnvSpec, Group, Observation, Speaker, View
     from coterie.training.api import resume, train
     from coterie.training.inspection import check, listing
     from coterie.training.presets import Preset
@@ -34,7 +34,7 @@ _HOMES = {
     "runs.export": ["export"],
     "runs.folder": ["Run"],
     "runs.policy": ["Policy", "load"],
-    "spec": ["EnvSpec", "Group", "Speaker", "View"],
+    "spec": ["EnvSpec", "Group", "Observation", "Speaker", "View"],
     "training.api": ["resume", "train"],
     "training.inspection": ["check", "listing"],
     "training.presets": ["Preset"],
@@ -45,6 +45,7 @@ __all__ = [
     "EnvSpec",
     "Group",
     "InputError",
+    "Observation",
     "Policy",
     "Preset",
     "Robot",

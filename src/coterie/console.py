@@ -23,10 +23,13 @@ def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
 
 
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def headline_scores(record: Mapping[str, Any]) -> str:
     success = f"  success {record['success']:.2f}" if "success" in record else ""
-    value = record["return_mean"]
-    return f"return {value:,.0f}{success}" if abs(value) >= 1000 else f"return {value:.4g}{success}"
+    return f"return {figure(record['return_mean'])}{success}"
 
 
 def symbol_name(symbol: int) -> str:

@@ -89,7 +89,7 @@ def joints_seen(name, agent, **options):
 def test_states_rewards_and_endings_are_gymnasiums(name):
     robot, copies = robots.make(name), 2
     oracles = [gymnasium.make(GYMNASIUM[name]) for _ in range(copies)]
-    assert robot.max_steps == oracles[0].spec.max_episode_steps
+    assert robot.horizon == oracles[0].spec.max_episode_steps
     simulator, rng = robot.simulator(copies, 10_000), np.random.default_rng(0)
     view, fresh, falls = simulator.reset(1), [True] * copies, 0
 

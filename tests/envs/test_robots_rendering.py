@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import rgb_to_hsv
 
+import coterie
 from coterie.envs import robots
 from coterie.errors import RunError
 
@@ -72,6 +73,7 @@ def test_a_quick_stepping_robot_plays_in_real_time():
 def test_without_opengl_the_error_says_what_to_install():
     script = """
 import ctypes
+import coterie
 from coterie.envs import robots
 from coterie.errors import RunError
 
@@ -102,3 +104,14 @@ with gymnasium.make("Hopper-v5", render_mode="rgb_array") as env:
     print((frame := draw(env)).shape, frame.std() > 10)
 """)
     assert result.stdout == "(480, 480, 3) True\n", result.stderr
+
+
+def test_render_gives_a_picture_at_steps_that_a_film_would_skip():
+    filming(robots.make("hopper-3x1")).close()
+    env, pictures = coterie.parallel_env("hopper-3x1", render_mode="rgb_array"), set()
+    env.reset(seed=0)
+    for _ in range(4):
+        env.step({agent: np.ones(1, np.float32) for agent in env.agents})
+        pictures.add(env.render().tobytes())
+    env.close()
+    assert len(pictures) == 4

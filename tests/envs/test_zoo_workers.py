@@ -144,7 +144,7 @@ def test_a_script_without_a_main_guard_survives_ctrl_c_and_leaves_no_orphan(tmp_
             time.sleep(60)
         except KeyboardInterrupt:
             while True:
-                simulator.step(environment.blueprint.blank_actions(2))
+                simulator.step(environment.spec.blank_actions(2))
     """
     preamble = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     (tmp_path / "script.py").write_text(preamble + textwrap.dedent(script))

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 import tomli_w
+from tiny_worlds import Recall
 
 import coterie
 from coterie.envs.catalogue import DESCRIPTIONS
@@ -12,6 +13,7 @@ from coterie.learners.settings import KINDS
 from coterie.training import recipes
 from coterie.training.collectors import WorldCollector
 from coterie.training.config import Headline, RunSettings
+from coterie.training.evaluation import Trial
 from coterie.training.loop import Loop
 from coterie.training.presets import PRESETS
 from coterie.training.resolve import fitting, read_config, resolve
@@ -132,3 +134,54 @@ def test_every_setting_that_applies_changes_what_is_built(env, flags):
         else:
             changed = 2 * value + 1 if isinstance(value, int) else value / 2 or 0.25
         assert program(env, {**flags, f"learner.{key}": changed})[1] != before, key
+
+
+def test_no_recipe_sets_what_an_algorithm_defines_otherwise():
+    for entry, recipe, (name, preset) in itertools.product(
+        DESCRIPTIONS, recipes.RECIPES, PRESETS.items()
+    ):
+        own = recipes.layers(entry, recipe, coterie.Preset.named(name))
+        for layer in (x for x in own if x not in recipes.layers(entry, recipe, preset)):
+            assert not {f"learner.{key}" for key in preset.defines} & layer.keys(), (entry, name)
+
+
+def test_an_own_presets_change_that_would_do_nothing_is_refused(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text("import coterie\np = coterie.Preset.named('maddpg').vary(mixer='sum')")
+    with pytest.raises(coterie.InputError, match=r"learner\.mixer does not apply"):
+        resolve("reference", {}, {"algo": f"{path}:p"})
+
+
+@pytest.mark.parametrize("algo", ["maddpg", "mappo"])
+def test_a_runs_config_serves_another_algorithm(small_run, algo):
+    config, _ = resolve(None, recipes.flatten(small_run.config), {"algo": algo})
+    assert (config.headline.algo, config.learner.hidden) == (algo, (16,))
+
+
+def test_a_long_world_is_cut_only_if_asked():
+    world = Recall()
+    world.horizon = 2000
+    assert resolve(world, {}, {})[0].run.max_episode_steps == 2000
+    assert resolve(world, {}, {"run.max_episode_steps": 50})[0].run.max_episode_steps == 50
+
+
+def test_check_finds_a_worlds_nan():
+    class Broken(Recall):
+        def step(self, state, actions, key):
+            state, reward = super().step(state, actions, key)
+            return state, reward / (state[1] != 3)
+
+    assert coterie.check(Broken)["error"] == "The reward was NaN or infinite at step 3."
+
+
+def test_a_worlds_figure_never_displaces_a_score():
+    class Boastful(Recall):
+        def measure(self, state):
+            return {"return": 99.0, "seconds": 7.0}
+
+    def always_zero():
+        return lambda view: (np.tile(np.float32([1, 0]), (len(view.alive), 2, 1)),)
+
+    scores, _ = Trial(Boastful(), 4, 10).score(always_zero, seed=0)
+    assert (scores["env_return"], scores["env_seconds"]) == (99, 7)
+    assert scores["return_mean"] <= 1

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from coterie.console import duration, headline_scores, symbol_name
+from coterie.console import duration, figure, headline_scores, symbol_name
 
 out = Console(markup=False, highlight=False, emoji=False)
 
@@ -32,7 +32,7 @@ def table(header: Iterable[str] | None, rows: Iterable[Iterable[Any]]) -> None:
 
 def number(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return figure(value)
     return "undefined" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 

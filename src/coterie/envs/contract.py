@@ -8,6 +8,8 @@ import numpy as np
 
 from coterie.spec import Actions, EnvSpec, View
 
+CUT = "cut"  # the total that counts episodes cut at `max_steps`
+
 
 class Step(NamedTuple):
     """What one step did to every copy. Each leaf has the copies as its first axis."""
@@ -40,6 +42,10 @@ class Simulator(ABC):
     def frames(self) -> Iterable[np.ndarray]:
         """RGB pictures of the first copy's latest step: any number, to play at `fps`."""
 
+    def picture(self) -> np.ndarray:
+        """The first copy as it is now."""
+        return [*self.frames()][-1]
+
     def snapshot(self) -> dict[str, np.ndarray] | None:
         """All that `restore` needs to go on exactly, or None if that cannot be saved."""
         return None
@@ -63,6 +69,7 @@ class Environment(ABC):
     kind: ClassVar[Literal["world", "robot", "pettingzoo"]] = "pettingzoo"
     spec: EnvSpec
     options: Any = None  # a built-in environment's, validated
+    horizon: int | None = None  # the longest episode, where that is known
     fps: float = 25
     eval_copies: int = 16  # how many episodes are worth playing side by side
 

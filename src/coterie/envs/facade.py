@@ -62,7 +62,7 @@ class Facade(ParallelEnv):
         if not self.agents:
             raise InputError("No episode is under way: call reset() first.")
         acted, spec = self.agents, self._spec
-        flat = tuple(np.zeros((1, g.size, g.does.width), np.float32) for g in spec.groups)
+        flat = spec.blank_actions(1)
         for agent in acted:
             group, place = self._places[agent]
             try:
@@ -90,7 +90,7 @@ class Facade(ParallelEnv):
         return np.concatenate([seen.vector.ravel() for seen in self._view.observations])
 
     def render(self) -> np.ndarray | None:
-        return [*self._simulator.frames()][-1] if self.render_mode else None
+        return self._simulator.picture() if self.render_mode else None
 
     def close(self) -> None:
         self._simulator.close()

@@ -85,7 +85,7 @@ def _condition(cell: Cell) -> Condition:
     trainer = Trainer(config, environment, source)
     trainer.warm_start()
     code = fingerprints(config, source)
-    if not named:
+    if not named and head.environment.startswith("<"):  # as `train` records it
         del code["environment"]
         code["factory"] = digest(source)
 

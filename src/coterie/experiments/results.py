@@ -73,7 +73,10 @@ def _read(run: Run, name: str) -> Result:
         records = [by_step[step] for step in sorted(by_step)]
         for key in ("environment", "algo"):
             settings[key] = str(settings[key])
-        found = (run, name, settings, status.get("code", {}), status.get("label"), records)
+        code = status.get("code", {})
+        if "factory" in code:  # which says more than its file's digest, that only `train` keeps
+            code.pop("environment", None)
+        found = (run, name, settings, code, status.get("label"), records)
         return Result(*found, *_standing(status, settings["steps"], records))
     except (InputError, OSError, KeyError, TypeError, AttributeError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)

@@ -71,7 +71,7 @@ def build_mixer(
     """A built-in mixer, or a user's own named as `file.py:Class`."""
     if name == "sum":
         return Sum(agents, state_size, rng)
-    if not plugins.is_reference(name):
+    if name in ("monotonic", "unconstrained"):
         return Hypernetwork(agents, state_size, rng, monotonic=name == "monotonic", width=width)
     mixer: Any = plugins.load(name)(agents, state_size, rng)
     if not all(eqx.is_inexact_array(leaf) for leaf in jax.tree.leaves(mixer)):

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import Space
 
 from coterie.spec.actions import ActionCodec, Branch
-from coterie.spec.experience import Observation, View
+from coterie.spec.experience import Actions, Observation, View
 from coterie.spec.observations import ObservationCodec
 from coterie.spec.spaces import space_from_json, space_to_json
 
@@ -123,6 +123,9 @@ class EnvSpec:
             facts=zeros(len(self.agents), self.facts_size),
             goals=zeros(len(self.speakers), dtype=np.int32),
         )
+
+    def blank_actions(self, copies: int) -> Actions:
+        return tuple(np.zeros((copies, g.size, g.does.width), np.float32) for g in self.groups)
 
     def message(self, speaker: Speaker) -> tuple[int, int, Branch]:
         """The group, the place in it and the action branch where a speaker's message lies."""

@@ -66,7 +66,7 @@ class RunSettings(Options):
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
     """Time between checkpoints."""
     max_episode_steps: Annotated[int, Field(ge=1, lt=2**31)] = 1000
-    """An episode that has not ended by then is cut, as by a time limit."""
+    """An episode that has not ended by then is cut. A longer world or robot raises it."""
     infos: tuple[str, ...] = ()
     """Numeric entries of a PettingZoo environment's `infos` to report."""
     workers: Annotated[int, Field(ge=0, le=1024)] = 0

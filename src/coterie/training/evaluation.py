@@ -26,6 +26,11 @@ CHANNELS: dict[str, Channel | None] = {
     "shuffle": lambda time, speaker, said: np.roll(said, 1, axis=0),
 }
 
+RESERVED = (
+    *("return", "return_mean", "return_std", "agent_returns", "episode_length", "episodes"),
+    *("step", "seconds", "updates", "stage"),
+)
+
 
 class Moment(NamedTuple):
     time: int
@@ -90,12 +95,13 @@ class Trial:
                 waves.append({})
             sums, running = waves[-1], counts.any(1)
             rewards = np.where(counts, step.reward, 0).astype(float)
+            ends = running & step.done
             gains = {
                 "return": rewards.sum(1) / np.maximum(counts.sum(1), 1),
                 "agent_returns": rewards,
                 "episode_length": running * 1.0,
-                **{name: values * running for name, values in step.totals.items()},
-                **{name: values * (running & step.done) for name, values in step.finals.items()},
+                **{_own(name): values * running for name, values in step.totals.items()},
+                **{_own(name): values * ends for name, values in step.finals.items()},
             }
             sums.update({name: sums.get(name, 0.0) + gain for name, gain in gains.items()})
             tables = count_symbols(self.spec, view, actions, counts)
@@ -112,7 +118,7 @@ class Trial:
             "return_std": float(returns.std()),
             "agent_returns": dict(zip(self.spec.agents, by_agent, strict=True)),
         }
-        figures = {k: float(v.mean(dtype=float)) for k, v in found.items() if k not in scores}
+        figures = {k: float(v.mean(dtype=float)) for k, v in found.items()}
         return scores | figures, [np.stack(tables) for tables in zip(*said, strict=True)]
 
     def _sent(self, actions: Actions, time: int, channel: Channel | None) -> Actions:
@@ -124,6 +130,11 @@ class Trial:
             said = actions[group][:, place, branch.columns]
             said[:] = channel(time, number, said)
         return actions
+
+
+def _own(name: str) -> str:
+    """An environment's figure, under a name that displaces none of a record's."""
+    return f"env_{name}" if name in RESERVED else name
 
 
 @functools.cache

@@ -60,7 +60,7 @@ def record_of(
     }
     if state.stage is not None:
         record["stage"] = state.stage
-    played = {name: value for name, value in scores.items() if name not in ("step", *record)}
+    played = {name: value for name, value in scores.items() if name != "episodes"}
     sampled = jax.device_get(state.tally.recent["symbols"])
     return record | played | state.tally.means() | _language(spec, said, sampled)
 

@@ -33,6 +33,11 @@ class Preset:
         """This preset, with some of its `learner.` settings changed."""
         return replace(self, description=description, defines={**self.defines, **defines})
 
+    def changes(self) -> set[str]:
+        """The settings in which a user's preset departs from its family."""
+        inherited = PRESETS[self.family].defines if self.family in PRESETS else {}
+        return {key for key, value in self.defines.items() if inherited.get(key) != value}
+
 
 _MADDPG = Preset(
     "actor-critic",

@@ -9,6 +9,7 @@ from typing import Any
 from coterie.training.presets import Preset
 
 RECIPES = ("tuned", "paper")
+SECTIONS = ("env", "learner", "run")
 
 Layer = dict[str, Any]  # settings by dotted key
 
@@ -45,7 +46,7 @@ def flatten(settings: Mapping[str, Any]) -> Layer:
     """`{"learner": {"gamma": 1}}` as `{"learner.gamma": 1}`. Deeper tables stay whole."""
     flat = {}
     for key, value in settings.items():
-        if key.lower() in ("env", "learner", "run") and isinstance(value, Mapping):
+        if key.lower() in SECTIONS and isinstance(value, Mapping):
             flat.update({_tidy(f"{key}.{inner}"): item for inner, item in value.items()})
         else:
             flat[_tidy(key)] = value

@@ -19,9 +19,8 @@ from coterie.spec import EnvSpec
 from coterie.training import curricula, recipes
 from coterie.training.config import Config, Headline, RunSettings
 from coterie.training.presets import PRESETS, Preset
-from coterie.training.recipes import Layer, flatten
+from coterie.training.recipes import SECTIONS, Layer, flatten
 
-SECTIONS = ("env", "learner", "run")
 NAMES_A_FILE = ("environment", "algo", "learner.mixer", "curriculum")
 CROWD = 10  # agents; a user's environment with more gets the defaults for a crowd
 
@@ -71,13 +70,15 @@ def resolve(
     if preset.learner not in KINDS:
         raise unknown("learner", preset.learner, KINDS)
     kind = KINDS[preset.learner]
-    _check_learner_keys(_section(asked, "learner"), kind, algo)
+    # An algorithm named by a flag outranks whatever the file says for its own.
+    replaced = flags.get("algo", algo) != file.get("algo", algo)
+    insisted = flags if replaced else asked
+    _check_learner_keys(_section(insisted, "learner"), kind, algo)
     defines = {f"learner.{key}": value for key, value in preset.defines.items()}
     defaults = [_relevant(layer, kind) for layer in recipes.layers(entry, recipe, preset)]
-    # An algorithm named by a flag outranks whatever the file says of the same keys.
-    middle = (
-        [file, defines] if flags.get("algo", algo) != file.get("algo", algo) else [defines, file]
-    )
+    if environment.horizon and environment.horizon > hints.max_episode_steps:
+        defaults.append({"run.max_episode_steps": environment.horizon})
+    middle = [_relevant(file, kind), defines] if replaced else [defines, file]
     chosen = _merge([*defaults, *middle, flags])
     if chosen.get("learner.memory") == "gru" and "learner.n_step" not in asked:
         chosen.pop("learner.n_step", None)
@@ -99,7 +100,7 @@ def resolve(
     if reason := objection(preset, config.learner, environment.spec):
         raise InputError(f"{algo} {reason}. Try {_alternative(algo, entry, environment.spec)}.")
     for key, need in config.unused().items():
-        if key in asked:
+        if key in insisted or key.removeprefix("learner.") in preset.changes():
             raise InputError(f"{key} does not apply to {algo} here: it needs {need}. Leave it out.")
         chosen.pop(key, None)
     # What config.toml leaves out must not depend on the recipe.

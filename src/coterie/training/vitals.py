@@ -6,13 +6,14 @@ import jax
 import numpy as np
 
 from coterie.console import notice
+from coterie.envs.contract import CUT
 from coterie.errors import RunError
 from coterie.runs.folder import Run
 from coterie.training.config import Config
 from coterie.training.loop import State
 
 MISHAPS = {
-    "cut": "An episode did not end by run.max_episode_steps and was cut. See `cut` in the metrics.",
+    CUT: "An episode did not end by run.max_episode_steps and was cut. See `cut` in the metrics.",
     "diverged": "A simulation diverged and its episode was ended. See `diverged` in the metrics.",
 }
 

@@ -64,9 +64,9 @@ class Camera:
 
     def pictures(self) -> Iterator[np.ndarray]:
         """The pose last followed, unless it falls between two frames."""
-        return iter([self._draw()] if self._due else [])
+        return iter([self.draw()] if self._due else [])
 
-    def _draw(self) -> np.ndarray:
+    def draw(self) -> np.ndarray:
         model, data, view = self._model, self._data, self._view
         mujoco.mj_fwdPosition(model, data)
         if self._travels:

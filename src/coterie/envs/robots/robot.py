@@ -41,6 +41,7 @@ class Robot(Environment):
     """
 
     kind = "robot"
+    horizon: int
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class Robot(Environment):
                 raise InputError(f"{name} = {count!r}: give a whole number from 1 up.")
         self.options = RobotOptions.parse(options or {}, "env.")
         self.reward, self.terminated, self.start = reward, terminated, start or Jitter()
-        self.frame_skip, self.max_steps = frame_skip, max_steps
+        self.frame_skip, self.horizon = frame_skip, max_steps
 
         self.mjcf = locate(mjcf)
         self.model = load(self.mjcf)
@@ -92,7 +93,7 @@ class Robot(Environment):
         self.fields_before, self.fields_after = sorted(before.fields), sorted(after.fields)
 
     def simulator(self, copies: int, max_steps: int, *, render: bool = False) -> Simulator:
-        return RobotSimulator(self, copies, min(max_steps, self.max_steps), render=render)
+        return RobotSimulator(self, copies, min(max_steps, self.horizon), render=render)
 
     def _groups(self) -> tuple[Group, ...]:
         alike = defaultdict(list)

@@ -76,6 +76,10 @@ class RobotSimulator(Simulator):
     def frames(self) -> Iterable[np.ndarray]:
         return self._camera.pictures() if self._camera else ()
 
+    def picture(self) -> np.ndarray:
+        assert self._camera
+        return self._camera.draw()
+
     def snapshot(self) -> dict[str, np.ndarray]:
         # Derived fields lag the state by a substep, so they cannot be worked out from it again.
         arrays = {**self._memory(), "readings": self._readings, "random": _pack(self._rng)}

@@ -4,9 +4,9 @@ from operator import itemgetter
 
 import numpy as np
 
-from coterie.envs.contract import Step
+from coterie.envs.contract import CUT, Step
 from coterie.envs.zoo.arrays import arrays_in, map_arrays
-from coterie.envs.zoo.blueprint import CUT, Blueprint
+from coterie.envs.zoo.blueprint import Blueprint
 from coterie.envs.zoo.instance import Instance
 from coterie.envs.zoo.isolation import hosting
 from coterie.errors import InputError

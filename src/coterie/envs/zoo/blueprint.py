@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coterie.envs.contract import Step
+from coterie.envs.contract import CUT, Step
 from coterie.envs.zoo.making import Factory
-from coterie.spec import Actions, EnvSpec
-
-CUT = "cut"  # the total that counts episodes cut at `max_steps`
+from coterie.spec import EnvSpec
 
 
 @dataclass(frozen=True)
@@ -16,10 +14,6 @@ class Blueprint:
     factory: Factory
     spec: EnvSpec
     infos: tuple[str, ...]
-    seed: int  # for constructors that draw from the global generators
-
-    def blank_actions(self, copies: int) -> Actions:
-        return tuple(np.zeros((copies, g.size, g.does.width), np.float32) for g in self.spec.groups)
 
     def blank_step(self, copies: int) -> Step:
         return Step(

@@ -7,8 +7,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from coterie.envs.contract import Environment
-from coterie.envs.zoo.blueprint import CUT, Blueprint
+from coterie.envs.contract import CUT, Environment
+from coterie.envs.zoo.blueprint import Blueprint
 from coterie.envs.zoo.isolation import Luck, hosting
 from coterie.envs.zoo.making import Factory, as_parallel, hush
 from coterie.envs.zoo.pool import Pool, best_worker_count
@@ -22,8 +22,7 @@ class ZooEnvironment(Environment):
 
     `first` is one that it has made already, which is probed and then closed. `infos` names the
     numbers in the environment's infos to report. `workers` is how many processes step copies
-    beside this one; None takes whatever is fastest. `seed` seeds the global generators while a
-    copy is being made.
+    beside this one; None takes whatever is fastest.
     """
 
     def __init__(
@@ -33,19 +32,18 @@ class ZooEnvironment(Environment):
         *,
         infos: Sequence[str] = (),
         workers: int | None = None,
-        seed: int = 0,
     ) -> None:
         if CUT in infos:
             raise InputError(f"The info '{CUT}' needs another name: that one counts cut episodes.")
         hush()
         with hosting():
-            with Luck(seed, 0):
+            with Luck(0, 0):
                 env = as_parallel(factory() if first is None else first)
             with closing(env):
                 self.spec, self.step_seconds = probe(env, infos)
         metadata = getattr(env, "metadata", {})
         self.fps = metadata.get("render_fps") or self.fps
-        self.blueprint = Blueprint(factory, self.spec, tuple(dict.fromkeys(infos)), seed)
+        self.blueprint = Blueprint(factory, self.spec, tuple(dict.fromkeys(infos)))
         self.workers = workers if os.name == "posix" else 0  # they inherit a socket
         self._pool = Pool()
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from coterie.envs.contract import Step
-from coterie.envs.zoo.blueprint import CUT, Blueprint
+from coterie.envs.contract import CUT, Step
+from coterie.envs.zoo.blueprint import Blueprint
 from coterie.envs.zoo.drawing import draw
 from coterie.envs.zoo.isolation import Luck
 from coterie.envs.zoo.making import make
@@ -61,7 +61,7 @@ class Instance:
     ) -> None:
         self.index, self.row, self.max_steps, self.render = index, row, max_steps, render
         self.infos = blueprint.infos
-        self.luck = Luck(blueprint.seed, index)
+        self.luck = Luck(0, index)
         with self.luck:
             self.env = make(blueprint.factory, render=render)
 

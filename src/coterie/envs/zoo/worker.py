@@ -20,7 +20,7 @@ class Share:
 
     def open(self, shipped: bytes, indices: range, max_steps: int) -> None:
         self.blueprint = blueprint = pickle.loads(shipped)
-        self.actions = blueprint.blank_actions(len(indices))
+        self.actions = blueprint.spec.blank_actions(len(indices))
         self.batch = Batch(blueprint, indices, blueprint.blank_step(len(indices)), max_steps)
         self.inbox, self.outbox = Parcel(arrays_in(self.actions)), Parcel(arrays_in(self.batch.out))
 

@@ -45,7 +45,7 @@ class Rehearsal(Trainer):
     def _scoring(self) -> float:
         """As if no episode ended early."""
         longest, team = self.config.run.max_episode_steps, self.state.learner.team
-        length = min(getattr(self.environment, "horizon", longest), longest)
+        length = min(self.environment.horizon or longest, longest)
         with self._trial(self._episodes()) as trial:
             moments = trial.play(lambda: Greedy(team, self.loop.spec), seed=0)
             clock = [time.monotonic() for _ in itertools.islice(moments, TIMED_MOMENTS)]
