@@ -15,6 +15,7 @@ import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import load_file
+from tiny_worlds import SMALL_REPLAY, Roles
 
 import coterie
 from coterie import InputError, Run, machine
@@ -204,3 +205,14 @@ def test_an_address_where_no_cluster_listens_is_refused_at_once():
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         with pytest.raises(InputError, match="No Ray cluster answers"), connected(address):
             pass
+
+
+@pytest.mark.parametrize("factory", [Roles, functools.partial(Roles)], ids=["named", "unnamed"])
+def test_runs_from_train_and_from_a_sweep_are_pooled(factory, tmp_path):
+    task = {"steps": 80, "settings": SMALL_REPLAY, "progress": False}
+    coterie.train(factory, seed=1, out=tmp_path / "alone", **task)
+    coterie.sweep(factory, seeds=1, out=tmp_path / "swept", **task)
+    ((method,),) = (
+        task["methods"] for task in coterie.report(tmp_path, page=False)["environments"]
+    )
+    assert [run["seed"] for run in method["runs"]] == [0, 1]

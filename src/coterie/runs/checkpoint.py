@@ -128,7 +128,7 @@ class Checkpoints:
 
 def state_files(folder: Path) -> list[Path]:
     """The latest first."""
-    return sorted(folder.glob("state-*.safetensors"), reverse=True)
+    return sorted(folder.glob(f"state-{'[0-9]' * 10}.safetensors"), reverse=True)
 
 
 def saved_rounds(folder: Path) -> int | None:

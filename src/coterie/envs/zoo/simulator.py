@@ -46,10 +46,8 @@ class ZooSimulator(Simulator):
         workers: int,
     ) -> None:
         self._key, self._groups = next(_keys), blueprint.spec.groups
-        self._actions, self._out = (
-            blueprint.spec.blank_actions(copies),
-            blueprint.blank_step(copies),
-        )
+        self._actions = blueprint.spec.blank_actions(copies)
+        self._out = blueprint.blank_step(copies)
         # Rounding up gives any odd copy to this process, which starts its share soonest.
         edges = [-(-copies * share // (workers + 1)) for share in range(workers + 2)]
         ours, *theirs = (slice(*pair) for pair in pairwise(edges))
