@@ -212,7 +212,6 @@ def test_runs_from_train_and_from_a_sweep_are_pooled(factory, tmp_path):
     task = {"steps": 80, "settings": SMALL_REPLAY, "progress": False}
     coterie.train(factory, seed=1, out=tmp_path / "alone", **task)
     coterie.sweep(factory, seeds=1, out=tmp_path / "swept", **task)
-    ((method,),) = (
-        task["methods"] for task in coterie.report(tmp_path, page=False)["environments"]
-    )
+    (found,) = coterie.report(tmp_path, page=False)["environments"]
+    (method,) = found["methods"]
     assert [run["seed"] for run in method["runs"]] == [0, 1]
