@@ -6,7 +6,7 @@ from workloads import FIRST_UPDATE, HORIZON, REPLAY, SCORED_EPISODES, TRAINING, 
 import coterie
 
 # What the paper's recipe has, and the peers' MADDPG does not.
-EXTRAS = ("grad_clip", "weight_decay", "raw_penalty", "logit_penalty", "action_penalty")
+EXTRAS = ("grad_clip", "weight_decay", "raw_penalty", "action_penalty")
 OPTIONS = {"speaker-listener": {"move_channels": 5}, "half-cheetah-2x3": {"torso": True}}
 # Updates between evaluations: enough that those cost next to nothing.
 UPDATES_PER_LAP, UPDATES_PER_PETTINGZOO_LAP = 500, 50
@@ -29,6 +29,8 @@ def _train(work, seconds, pettingzoo):
     laps, game = Laps(seconds), work.game
     lap = work.steps_per_update * (UPDATES_PER_PETTINGZOO_LAP if pettingzoo else UPDATES_PER_LAP)
     learner = {"hidden": work.hidden, "batch_size": work.batch, "random_steps": 0}
+    if game == "speaker-listener" and not pettingzoo:
+        learner["logit_penalty"] = 0.0  # another extra, which only a game with symbols has
     run = {
         "envs": work.copies,
         "steps_per_update": work.steps_per_update,
