@@ -25,3 +25,24 @@ def fabricate(tmp_path):
         return folder
 
     return write
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Two Ray nodes of one core each, which talk to nothing but each other, on loopback."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # despite its name: use loopback
+    ray = pytest.importorskip("ray")
+    from ray.cluster_utils import Cluster
+
+    # Even without a dashboard and usage reports, that server asks clouds' metadata services.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+    monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    nodes = Cluster()
+    try:
+        for _ in range(2):
+            nodes.add_node(num_cpus=1, node_ip_address="127.0.0.1", include_dashboard=False)
+        yield nodes
+    finally:
+        ray.shutdown()
+        nodes.shutdown()

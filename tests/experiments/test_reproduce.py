@@ -207,3 +207,16 @@ def test_a_whole_paper_from_end_to_end(name, scale, tmp_path, capsys):
     assert {claim["verdict"] for claim in found["claims"]} == {"undecided"}  # with a single seed
     lacking = {c["figure"] for c in found["claims"] for x in c["checks"] if "failed" in x["text"]}
     assert lacking <= {"training_seconds"}  # which takes two evaluations
+
+
+@pytest.mark.slow
+def test_ray_gives_the_same_scores(cluster, tmp_path):
+    def scored(out, **where):
+        found = coterie.reproduce(
+            "thesis", only="speaker-listener", scale=0.01, seeds=1, out=tmp_path / out, **where
+        )
+        return [row["return"] for row in scores.read_csv(Path(found["files"]["scores"]))]
+
+    far = scored("far", ray=cluster.address)
+    assert len(set(far)) == 3
+    assert far == scored("near")
