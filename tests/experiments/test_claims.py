@@ -136,3 +136,12 @@ def test_the_page_has_a_row_for_each_file_that_tests_a_claim(tmp_path):
     ]
     assert "| 2 | run short |" in lines
     assert all("| not run |" in line for line in lines if "FacMADDPG and COMIX" in line)
+
+
+def test_runs_that_two_commands_share_give_one_verdict(tmp_path):
+    for name in ("part", "whole"):
+        sheet = sheet_of({"maddpg": [0.1] * 3}, "reference-3d", "success", command=f"run {name}")
+        (tmp_path / f"{name}.csv").write_text(scores.as_csv(sheet))
+    page = runpy.run_path(str(DOCS / "reproductions_page.py"))["page"](tmp_path)
+    assert page.count("from pixels (") == 1
+    assert "\n1 held, 0 did not hold, 0 undecided" in page

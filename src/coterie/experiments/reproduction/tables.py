@@ -24,15 +24,10 @@ class Table(NamedTuple):
 
 
 def tables(paper: Paper, sheets: Sequence[Sheet]) -> list[Table]:
-    """A claim has a row for each sheet that tests it, or else one to say that none does."""
     judged = [verdicts.judge(paper, sheet) for sheet in sheets or [[]]]
     listed = [(str(count), sheet[0]["command"]) for count, sheet in enumerate(sheets, 1)]
     commands = {command: count for count, command in listed}
-    findings = [
-        finding
-        for same in zip(*judged, strict=True)
-        for finding in [each for each in same if each["verdict"] != NOT_RUN] or same[:1]
-    ]
+    findings = [finding for same in zip(*judged, strict=True) for finding in _shown(same)]
     rows = [[*_claim(finding), commands.get(finding.get("command"), "")] for finding in findings]
     found = [
         Table("Claims", tally(findings), CLAIMS, rows),
@@ -92,6 +87,13 @@ def markdown(paper: Paper, sheets: Sequence[Sheet]) -> str:
         grid = [line(header), "|---" * len(header) + "|", *map(line, rows)]
         blocks += [f"### {title}", caption, "\n".join(grid)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _shown(same: Sequence[Finding]) -> Sequence[Finding]:
+    """One claim's findings: one for each test of it, or else one to say that there was none."""
+    # Two commands may share runs, whose verdict must not count twice.
+    tests = {(budget(each), *evidence(each)): each for each in same if each["verdict"] != NOT_RUN}
+    return list(tests.values()) or same[:1]
 
 
 def _claim(finding: Finding) -> list[str]:
