@@ -1,5 +1,6 @@
 """JAX worlds small enough to learn in a second, each with a known answer."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -55,6 +56,38 @@ class Roles(coterie.World):
 
     def wanted(self, state):
         return state["coin"] * jnp.array([0.5, -0.5])
+
+
+class LateRoles(Roles):
+    """The same, but only the first step's actions count, and they are paid for two steps later.
+
+    With one-step returns, the payment reaches them only by bootstrapping twice.
+    """
+
+    horizon = 3
+
+    def __init__(self, discrete=False):
+        super().__init__(discrete)
+        team = replace(self.spec.groups[0], observation_space=box(5))
+        self.spec = replace(self.spec, groups=(team,), facts_size=5)
+
+    def reset(self, key):
+        return {**super().reset(key), "time": jnp.zeros((), int)}
+
+    def step(self, state, actions, key):
+        errors = super().step(state, actions, key)[0]["errors"]
+        errors = jnp.where(state["time"] == 0, errors, state["errors"])
+        state = {**state, "errors": errors, "time": state["time"] + 1}
+        return state, jnp.full(2, self.reward_parts(state).mean())
+
+    def observe(self, state):
+        clock = jnp.tile(jax.nn.one_hot(state["time"], 3), (2, 1))
+        seen = jnp.column_stack([jnp.full(2, state["coin"]), state["errors"], clock])
+        facts = seen.at[:, 0].set(self.wanted(state))
+        return View.of(seen, facts=facts, alive=jnp.full(2, state["time"] < self.horizon))
+
+    def reward_parts(self, state):
+        return -state["errors"] * (state["time"] == self.horizon)
 
 
 class Recall(coterie.World):

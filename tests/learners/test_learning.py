@@ -1,7 +1,7 @@
 """Each algorithm solves a task whose answer is known."""
 
 import pytest
-from tiny_worlds import EXAMPLES, Recall, Roles
+from tiny_worlds import EXAMPLES, LateRoles, Recall, Roles
 
 import coterie
 from coterie.training.presets import PRESETS, Preset
@@ -18,15 +18,28 @@ def final_return(world, algo, out, steps, **changes):
     return run.metrics[-1]["return_mean"]
 
 
+def one_step_returns(algo, gamma=0.9):
+    on_policy = Preset.named(algo).learner == "on-policy"
+    return {
+        "learner.gamma": gamma,
+        **({"learner.gae_lambda": 0} if on_policy else {"learner.n_step": 1}),
+    }
+
+
 @pytest.mark.parametrize("algo", PRESETS)
-def test_like_agents_with_one_observation_take_opposite_roles(algo, tmp_path):
-    world = Roles(discrete=algo in DISCRETE_ONLY)
-    assert final_return(world, algo, tmp_path, 24_000, **{"learner.gamma": 0.0}) > -0.03
+def test_like_agents_take_opposite_roles_for_a_reward_that_comes_two_steps_later(algo, tmp_path):
+    world = LateRoles(discrete=algo in DISCRETE_ONLY)
+    assert final_return(world, algo, tmp_path, 48_000, **one_step_returns(algo)) > -0.03
 
 
 @pytest.mark.parametrize("algo", ["facmac", "masac", "mappo"])
 def test_the_same_with_choices_in_place_of_moves(algo, tmp_path):
-    assert final_return(Roles(discrete=True), algo, tmp_path, 16_000, **{"learner.gamma": 0.0}) == 0
+    assert final_return(LateRoles(True), algo, tmp_path, 32_000, **one_step_returns(algo)) == 0
+
+
+@pytest.mark.parametrize("algo", ["maddpg", "comix-naf"])
+def test_that_task_is_not_learned_without_bootstrapping(algo, tmp_path):
+    assert final_return(LateRoles(), algo, tmp_path, 48_000, **one_step_returns(algo, 0)) < -0.1
 
 
 def test_a_users_preset_and_mixer_learn_and_the_policy_loads_without_their_file(tmp_path):

@@ -8,9 +8,8 @@ from tiny_worlds import box
 
 from coterie.nets.blueprint import Blueprint
 from coterie.nets.encoder import Encoder
-from coterie.nets.layers import ANYONE
 from coterie.nets.scaling import Moments, ValueScale
-from coterie.nets.vision import Convolutions, neighbourhoods, patches
+from coterie.nets.vision import batch_renorm, neighbourhoods, patches
 from coterie.spec import EnvSpec, Group, Observation
 
 rng = np.random.default_rng(0)
@@ -47,12 +46,13 @@ def test_matrix_products_on_patches_are_convolutions(gather, side, stride, paddi
     np.testing.assert_allclose(gather(image) @ kernel.reshape(-1, 5), expected, atol=1e-4)
 
 
-def test_batch_normalisation_acts_as_it_trained_once_calibrated():
-    net, images = Convolutions((16, 16, 3), rng, ANYONE), 3 + rng.normal(size=(1, 8, 16, 16, 3))
-    run = jax.jit(Convolutions.__call__, static_argnums=2)
-    assert not np.allclose(run(net, images, False), run(net, images, True), atol=0.1)
-    net = jax.lax.fori_loop(0, 150, lambda _, net: net.calibrated(images), net)
-    np.testing.assert_allclose(run(net, images, False), run(net, images, True), atol=1e-3)
+def test_batch_renormalisation_gives_running_values_and_batch_normalisations_gradient():
+    x, dy = rng.normal(3, 2, (2, 1, 40, 5)).astype("float32")
+    mean, variance = x.mean(1, keepdims=True), x.var(1, keepdims=True)
+    np.testing.assert_allclose(batch_renorm(x, 1.0, 4.0), (x - 1) / 2, rtol=1e-5)
+    (found,) = jax.vjp(lambda x: batch_renorm(x, mean, variance), x)[1](dy)
+    (expected,) = jax.vjp(lambda x: (x - x.mean(1)) / x.std(1), x)[1](dy)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @given(st.integers(0, 1000), st.sampled_from([1e-6, 1.0, 1e6]))

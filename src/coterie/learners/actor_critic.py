@@ -59,6 +59,7 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         twins = tuple(self.build_critic(self.blueprint(rng, values=True)) for _ in range(s.twins))
         everyone = np.ones(len(self.spec.agents), bool)
         heads = len(jax.eval_shape(twins[0].pool, everyone, everyone))
+        twins = tuple(self.with_popart(twin, heads) for twin in twins)
         losses = ["critic_loss", "actor_loss", "saturation"]
         losses += ["fact_loss"] * bool(s.fact_weight) + ["entropy"] * self.soft
         state = self.fresh(actors, start(twins, target=True), heads, losses)
@@ -108,7 +109,10 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         critic = state.critic.net[0]
         reward = critic.rewards(batch.reward, batch.parts, batch.view.alive)
         state, payoff = self.payoff(state, batch, reward, critic.pool)
-        target = td_target(payoff.reward, payoff.discount, self.next_value(state, batch, key))
+        reward = payoff.reward
+        if self.soft and batch.between:
+            reward += critic.pool(self.bonus_between(state, batch, key), batch.view.alive)
+        target = td_target(reward, payoff.discount, self.next_value(state, batch, key))
         loss, gradient = jax.value_and_grad(critic_loss)(state.critic.net, batch, target, payoff)
         return state._replace(
             critic=self.optimiser.step(state.critic, gradient, self.settings.critic_lr, steps),
@@ -126,11 +130,23 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
         else:
             actions = [self.smoothed(h, jax.random.fold_in(key, g)) for g, h in enumerate(heads)]
         joint = self.living(actions, view.alive)
-        twins = [q(encode(q.encoders, batch)[1], view, joint, None) for q in state.critic.target]
+        twins = [
+            q.value(encode(q.encoders, batch)[1], view, joint, None) for q in state.critic.target
+        ]
         value = pessimistic(jnp.stack(twins), s.pessimism)
         if self.soft:
             value += state.critic.net[0].pool(self.bonus(state, entropies), view.alive)
         return value
+
+    def bonus_between(self, state: LearnerState, batch: Batch, key: PRNGKeyArray) -> Array:
+        """Σ γᵏ α H at the steps inside an n-step sample."""
+        actors = state.policy.target if self.settings.target_actor else state.policy.net
+        pairs = zip(actors, batch.between.observations, strict=True)
+        features = [actor.encoder.step(seen, None)[0] for actor, seen in pairs]
+        _, entropies = self.draw(
+            decide(actors, features, batch.between), jax.random.fold_in(key, 2**16)
+        )
+        return (self.bonus(state, entropies) * batch.between_discount).sum(1)
 
     def smoothed(self, heads: Heads, key: PRNGKeyArray) -> Action:
         """The greedy action, with TD3's clipped noise on its moves."""
@@ -172,7 +188,8 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
 
         critic = state.critic.net[0]
         seen, joint = encode(critic.encoders, batch)[self.moment], self.living(actions, view.alive)
-        q = critic(seen, view, joint, batch.actions if s.others == "replay" else None)
+        others = batch.actions if s.others == "replay" else jax.lax.stop_gradient(joint)
+        q = critic.value(seen, view, joint, others)
         losses = {"actor_loss": -masked_mean(q, present(critic.pool, view.alive))}
 
         weights = [np.where(h.moves, s.raw_penalty, s.logit_penalty) for h in heads]
@@ -206,6 +223,7 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
                 action = wishes.sample(choice_key)
             else:
                 action = wishes.sample(choice_key, wishes.noise(noise_key, None))
+                action = jnp.where(wishes.moves, jnp.clip(action, -1, 1), action)
             actions.append(action)
         return actions, entropies
 
@@ -225,5 +243,5 @@ class ActorCritic(OffPolicyLearner[ActorCriticSettings]):
 
 
 def critic_loss(twins: Sequence[Critic], batch: Batch, target: Array, payoff: Payoff) -> Array:
-    values = [q(encode(q.encoders, batch)[0], batch.view, batch.actions, None) for q in twins]
+    values = [q.value(encode(q.encoders, batch)[0], batch.view, batch.actions, None) for q in twins]
     return jnp.stack([td_loss(value, target, payoff.counts) for value in values]).mean()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import equinox as eqx
@@ -16,7 +17,7 @@ from coterie.learners.settings import LearnerSettings
 from coterie.nets.blueprint import Blueprint
 from coterie.nets.encoder import Encoder, Features
 from coterie.nets.heads import Action
-from coterie.nets.scaling import InputScale, Moments, ValueScale
+from coterie.nets.scaling import InputScale, Moments, PopArt, ValueScale
 from coterie.nets.team import Memory, Team, swap
 from coterie.spec import Actions, EnvSpec, View
 
@@ -130,24 +131,48 @@ class Learner(ABC, Generic[Settings]):
             state = scales.state.standardise(view.state[None])[0] if scales.state else view.state
             return view._replace(observations=tuple(fit(x) for fit, x in seen), state=state)
 
-        return batch._replace(view=scale(batch.view), next_view=scale(batch.next_view))
+        between = batch.between and scale(batch.between)
+        return batch._replace(
+            view=scale(batch.view), next_view=scale(batch.next_view), between=between
+        )
 
     def critic_units(
-        self, scales: Scales, reward: Array, discount: Array, counts: Array
-    ) -> tuple[Scales, Array]:
+        self, state: LearnerState, reward: Array, discount: Array, counts: Array
+    ) -> tuple[LearnerState, Array]:
         """Rewards on the scale that critics work in, with that scale brought up to date."""
-        if scales.values:
-            values = scales.values.absorb(reward, discount, counts)
-            scales, reward = scales._replace(values=values), values.rescale(reward, discount)
-        return scales, self.settings.reward_scale * reward
+        if old := state.scales.values:
+            new = old.absorb(reward, discount, counts)
+            ratio, offset = old.conversion(new)
+            offset *= self.settings.reward_scale
 
-    def calibrated(self, trained: Trained, batch: Batch) -> Trained:
-        """Brains whose batch normalisation, if they have any, has seen this batch."""
-        brains = tuple(
-            eqx.tree_at(lambda b: b.encoder, brain, brain.encoder.calibrated(seen))
-            for brain, seen in zip(trained.net, batch.view.observations, strict=True)
-        )
-        return trained._replace(net=brains)
+            def preserve(node: Any) -> Any:
+                return node.converted(ratio, offset) if isinstance(node, PopArt) else node
+
+            nets = jax.tree.map(preserve, state.critic[:2], is_leaf=lambda n: isinstance(n, PopArt))
+            critic, scales = Trained(*nets, state.critic.moments), state.scales._replace(values=new)
+            state, reward = (
+                state._replace(critic=critic, scales=scales),
+                new.rescale(reward, discount),
+            )
+        return state, self.settings.reward_scale * reward
+
+    def with_popart(self, critic: Any, heads: int) -> Any:
+        if not self.settings.normalise_values:
+            return critic
+        object.__setattr__(critic, "popart", PopArt.identity(heads))
+        return critic
+
+    def calibrated(self, state: LearnerState, batch: Batch) -> LearnerState:
+        """Every network's batch normalisation, if it has any, has seen this batch."""
+
+        def update(tree: Any) -> Any:
+            leaves, structure = jax.tree.flatten(tree, is_leaf=lambda n: isinstance(n, Encoder))
+            seen = cycle(batch.view.observations)  # encoders come a group at a time
+            leaves = [x.calibrated(next(seen)) if isinstance(x, Encoder) else x for x in leaves]
+            return jax.tree.unflatten(structure, leaves)
+
+        policy, critic = (Trained(*update(t[:2]), t.moments) for t in (state.policy, state.critic))
+        return state._replace(policy=policy, critic=critic)
 
 
 def encoders_of(brains: Sequence[Any]) -> list[Encoder]:

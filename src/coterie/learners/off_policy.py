@@ -61,7 +61,7 @@ class OffPolicyLearner(Learner[Settings]):
             )
         scales = self.absorb(state.scales, (batch.view, batch.next_view)[self.moment])
         batch = self.scaled(scales, batch)
-        return state._replace(scales=scales, policy=self.calibrated(state.policy, batch)), batch
+        return self.calibrated(state._replace(scales=scales), batch), batch
 
     def payoff(
         self,
@@ -73,8 +73,8 @@ class OffPolicyLearner(Learner[Settings]):
         """`pool` says what each head is due of a quantity that every agent has."""
         discount = batch.discount * present(pool, batch.next_view.alive)
         counts = present(pool, batch.view.alive)
-        scales, reward = self.critic_units(state.scales, reward, discount, counts)
-        return state._replace(scales=scales), Payoff(reward, discount, counts)
+        state, reward = self.critic_units(state, reward, discount, counts)
+        return state, Payoff(reward, discount, counts)
 
     def advance(self, state: LearnerState) -> LearnerState:
         """Count the update, and move the targets if they are due."""

@@ -17,6 +17,7 @@ from coterie.nets.actor import Actor, decide
 from coterie.nets.critics import StateValue
 from coterie.nets.encoder import Features
 from coterie.nets.heads import Action, Heads
+from coterie.nets.scaling import PopArt
 
 
 class Lessons(NamedTuple):
@@ -33,10 +34,12 @@ class OnPolicy(Learner[OnPolicySettings]):
         return tuple(Actor(g, plan, first_std=self.settings.noise) for g in self.spec.groups)
 
     def init(self, rng: np.random.Generator) -> LearnerState:
-        nets = self.brains(rng), StateValue(self.blueprint(rng, values=True), self.settings.central)
-        actors, critic = (self.optimiser.start(net, target=False) for net in nets)
+        actors = self.brains(rng)
+        value = StateValue(self.blueprint(rng, values=True), self.settings.central)
+        nets = actors, self.with_popart(value, len(self.spec.agents))
+        policy, critic = (self.optimiser.start(net, target=False) for net in nets)
         losses = ["critic_loss", "actor_loss", "entropy", "saturation"]
-        return self.fresh(actors, critic, len(self.spec.agents), losses)
+        return self.fresh(policy, critic, len(self.spec.agents), losses)
 
     def explore(
         self, brain: Actor, features: Features, mask: Any, steps: Array, key: PRNGKeyArray
@@ -48,7 +51,7 @@ class OnPolicy(Learner[OnPolicySettings]):
         self, state: LearnerState, experience: Experience, steps: Array, key: PRNGKeyArray
     ) -> LearnerState:
         s, (rows, copies) = self.settings, (experience.replay.rows, experience.replay.copies)
-        state, lessons = self.review(state, experience)
+        state, lessons, scales = self.review(state, experience)
 
         def learn(state: LearnerState, windows: Array) -> tuple[LearnerState, Losses]:
             start, copy = windows // copies * s.window, windows % copies
@@ -56,11 +59,11 @@ class OnPolicy(Learner[OnPolicySettings]):
             taught = Lessons(*(x[:, start + np.arange(s.window)[:, None], copy] for x in lessons))
             nets = (state.policy.net, state.critic.net)
             (actors, critic), losses = jax.grad(self.loss, has_aux=True)(nets, batch, taught)
-            policy = self.optimiser.step(state.policy, actors, s.actor_lr, steps)
-            return state._replace(
-                policy=self.calibrated(policy, batch),
+            state = state._replace(
+                policy=self.optimiser.step(state.policy, actors, s.actor_lr, steps),
                 critic=self.optimiser.step(state.critic, critic, s.critic_lr, steps),
-            ), losses
+            )
+            return self.calibrated(state, batch), losses
 
         count = rows // s.window * copies
         size = int(np.clip(s.batch_size // s.window, 1, count))
@@ -70,9 +73,13 @@ class OnPolicy(Learner[OnPolicySettings]):
         state, losses = jax.lax.scan(
             learn, state, orders[:, : count // size * size].reshape(-1, size)
         )
-        return state._replace(losses=jax.tree.map(jnp.mean, losses), updates=state.updates + 1)
+        # The inputs' scales move only now, so that the passes start from the policy that acted.
+        losses = jax.tree.map(jnp.mean, losses)
+        return state._replace(scales=scales, losses=losses, updates=state.updates + 1)
 
-    def review(self, state: LearnerState, experience: Experience) -> tuple[LearnerState, Lessons]:
+    def review(
+        self, state: LearnerState, experience: Experience
+    ) -> tuple[LearnerState, Lessons, Scales]:
         """Go through the rollout once, a window at a time, with the networks that played it."""
         s, critic = self.settings, state.critic.net
 
@@ -93,13 +100,18 @@ class OnPolicy(Learner[OnPolicySettings]):
         log_prob, value, next_value, reward, discount, done, alive = (
             jnp.swapaxes(x, 0, 1).reshape(x.shape[1], -1, x.shape[-1]) for x in found
         )
-        scales, reward = self.critic_units(scales, reward, discount, alive)
+        before = state.scales.values
+        state, reward = self.critic_units(state, reward, discount, alive)
+        if before and state.scales.values:
+            ratio, offset = before.conversion(state.scales.values)
+            convert = PopArt(ratio, offset * s.reward_scale)
+            value, next_value = convert(value), convert(next_value)
         errors = (reward + discount * next_value - value) * alive
         gae = jax.vmap(partial(advantages, gae_lambda=s.gae_lambda))(errors, discount, done)
         centred = gae - jax.vmap(masked_mean)(gae, alive)[:, None, None]
         deviation = jnp.sqrt(jax.vmap(masked_mean)(centred**2, alive))[:, None, None]
         lessons = Lessons(log_prob, centred / (deviation + 1e-8), value + gae)
-        return state._replace(scales=scales), lessons
+        return state, lessons, scales._replace(values=state.scales.values)
 
     def loss(
         self, nets: tuple[Sequence[Actor], StateValue], batch: Batch, taught: Lessons

@@ -22,7 +22,7 @@ from coterie.spec import Group, View
 
 PROPOSAL_SHARE = 0.25
 
-Nets = tuple[Sequence[Utility], Mixing | None]
+Nets = tuple[Sequence[Utility], Mixing]
 
 
 class QLearner(OffPolicyLearner[QSettings]):
@@ -45,12 +45,11 @@ class QLearner(OffPolicyLearner[QSettings]):
                 return Tabulated(group, plan)
 
     def init(self, rng: np.random.Generator) -> LearnerState:
-        s, utilities, mixing = self.settings, self.brains(rng), None
-        if s.team_reward:
-            plan = self.blueprint(rng, values=True)
-            mixing = Mixing(plan, encoders_of(utilities), s.mixer, s.mixer_width)
-        policy, critic = (self.optimiser.start(net, target=True) for net in (utilities, mixing))
+        s, utilities, plan = self.settings, self.brains(rng), self.blueprint(rng, values=True)
         heads = 1 if s.team_reward else len(self.spec.agents)
+        mixing = Mixing(plan, encoders_of(utilities), s.mixer, s.mixer_width)
+        nets = utilities, self.with_popart(mixing, heads)
+        policy, critic = (self.optimiser.start(net, target=True) for net in nets)
         return self.fresh(policy, critic, heads, ["critic_loss"])
 
     def explore(
@@ -107,8 +106,7 @@ def team_value(
 ) -> Array:
     utilities, mixing = nets
     values = [utility.value(*x) for utility, *x in zip(utilities, features, actions, strict=True)]
-    apart = jnp.concatenate(values)
-    return apart if mixing is None else mixing(apart, features, view)
+    return mixing(jnp.concatenate(values), features, view)
 
 
 def q_loss(nets: Nets, batch: Batch, target: Array, payoff: Payoff) -> tuple[Array, Array]:

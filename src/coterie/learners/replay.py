@@ -27,6 +27,8 @@ class Batch(NamedTuple):
     done: Array
     parts: Any = None
     memory: Any = None  # before each sequence's first step
+    between: Any = None  # the views inside an n-step sample: (agents, n − 1, batch, ...)
+    between_discount: Any = None  # γᵏ for each, or zero past the sample's end
 
 
 class Replay:
@@ -121,7 +123,9 @@ class Experience(NamedTuple):
         folded = first._replace(
             reward=reward, parts=parts, next_view=last.next_view, done=last.done
         )
-        return self._batch(folded, gamma**length)
+        between = self._arranged(self._get(start + ahead[1:], copy).view, 2)
+        batch = self._batch(folded, gamma**length)
+        return batch._replace(between=between, between_discount=weights[1:, :, 0])
 
     def sequences(self, start: Array, copy: Array, length: int, gamma: float) -> Batch:
         window = self._get(start + np.arange(length)[:, None], copy)
@@ -139,14 +143,17 @@ class Experience(NamedTuple):
             observe = jax.vmap(observe)
         return observe(stored)
 
+    def _arranged(self, stored: Any, batch_axes: int) -> View:
+        view = self._view(stored, batch_axes)
+        per_agent = _agents_first(view._replace(state=None, goals=None), batch_axes)
+        return per_agent._replace(state=view.state)
+
     def _batch(self, taken: Transition, discount: Array) -> Batch:
-        def agents_first(tree: Any) -> Any:
-            return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, discount.ndim, 0), tree)
-
-        def arrange(stored: Any) -> View:
-            view = self._view(stored, discount.ndim)
-            return agents_first(view._replace(state=None, goals=None))._replace(state=view.state)
-
-        actions, reward, parts = agents_first((taken.actions, taken.reward, taken.parts))
-        view, next_view = arrange(taken.view), arrange(taken.next_view)
+        axes = discount.ndim
+        actions, reward, parts = _agents_first((taken.actions, taken.reward, taken.parts), axes)
+        view, next_view = self._arranged(taken.view, axes), self._arranged(taken.next_view, axes)
         return Batch(view, actions, reward, next_view, discount, taken.done, parts)
+
+
+def _agents_first(tree: Any, batch_axes: int) -> Any:
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_axes, 0), tree)

@@ -229,6 +229,13 @@ class ActorCriticSettings(OffPolicySettings):
             return "needs a reward that comes in parts, and this environment gives none"
         if self.critic == "part" and not (spec.facts_size and len(spec.groups) == 1):
             return "needs like agents and the facts of each, and this environment gives none"
+        if self.critic == "part":
+            for branch, parts in enumerate(zip(*spec.credit or (), strict=True)):
+                if sorted(parts) != list(range(len(spec.agents))):
+                    return (
+                        "needs each part of the reward to be earned by one agent in each action "
+                        f"branch, but spec.credit gives branch {branch} the parts {list(parts)}"
+                    )
         if self.critic == "factored" and self.mixer == "none":
             return "needs a mixer, but learner.mixer = 'none'"
         if self.exploration == "learned" and not 0.01 <= self.noise <= 2:

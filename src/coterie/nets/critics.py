@@ -21,6 +21,10 @@ Alive = Bool[Array, "agents ..."]
 
 class Critic(eqx.Module):
     encoders: eqx.AbstractVar[tuple[Encoder, ...]]  # empty if the critic reads no observations
+    popart: Any = eqx.field(default=None, kw_only=True)
+
+    def value(self, *inputs: Any) -> Values:
+        return self(*inputs) if self.popart is None else self.popart(self(*inputs))
 
     @abstractmethod
     def __call__(
@@ -74,14 +78,17 @@ class OwnCritic(Critic):
 class Mixing(eqx.Module):
     """A mixer, fed the living agents' utilities and the overview."""
 
-    mixer: Any
+    mixer: Any  # None leaves the utilities apart
+    popart: Any = None
 
     def __init__(self, plan: Blueprint, encoders: Sequence[Encoder], name: str, width: int) -> None:
-        size = overview_size(plan.spec, encoders)
-        self.mixer = build_mixer(name, len(plan.spec.agents), size, width, plan.rng)
+        agents, size = len(plan.spec.agents), overview_size(plan.spec, encoders)
+        self.mixer = None if name == "none" else build_mixer(name, agents, size, width, plan.rng)
 
-    def __call__(self, utilities: Array, features: Sequence[Features], view: View) -> Values:
-        return mix(self.mixer, utilities * view.alive, overview(features, view))[None]
+    def __call__(self, values: Array, features: Sequence[Features], view: View) -> Values:
+        if self.mixer is not None:
+            values = mix(self.mixer, values * view.alive, overview(features, view))[None]
+        return values if self.popart is None else self.popart(values)
 
 
 class FactoredCritic(OwnCritic):
@@ -182,6 +189,7 @@ class StateValue(eqx.Module):
     encoders: tuple[Encoder, ...]
     nets: tuple[MLP, ...]
     central: bool = eqx.field(static=True)
+    popart: Any = None
 
     def __init__(self, plan: Blueprint, central: bool) -> None:
         spec, self.central = plan.spec, central
@@ -197,4 +205,6 @@ class StateValue(eqx.Module):
             state = overview(features, view)
             tiled = [jnp.broadcast_to(state, (len(own), *state.shape)) for own in features]
             features = [jnp.concatenate(pair, -1) for pair in zip(features, tiled, strict=True)]
-        return jnp.concatenate([net(x)[..., 0] for net, x in zip(self.nets, features, strict=True)])
+        pairs = zip(self.nets, features, strict=True)
+        values = jnp.concatenate([net(x)[..., 0] for net, x in pairs])
+        return values if self.popart is None else self.popart(values)

@@ -35,7 +35,7 @@ class Encoder(eqx.Module):
 
     def step(self, observation: Observation, memory: Any) -> tuple[Features, Any]:
         """Features of one moment, and the memory to carry on."""
-        sensed = self._sense(observation, training=False)
+        sensed = self._sense(observation)
         if self.gru is None:
             return sensed, None
         memory = self.gru.cell(self.gru.entry(sensed), memory)
@@ -49,7 +49,7 @@ class Encoder(eqx.Module):
         `memory` is that before the first step, or None for a blank one. It is cleared after each
         step where `keep` is false, so neither memory nor gradient crosses an episode's end.
         """
-        sensed, gru = self._sense(observation, training=True), self.gru
+        sensed, gru = self._sense(observation), self.gru
         if gru is None:
             return sensed, None
         if memory is None:
@@ -69,6 +69,6 @@ class Encoder(eqx.Module):
         eyes = [eye.calibrated(x) for eye, x in zip(self.eyes, observation.images, strict=True)]
         return eqx.tree_at(lambda net: net.eyes, self, tuple(eyes)) if eyes else self
 
-    def _sense(self, observation: Observation, training: bool) -> Features:
-        seen = [eye(x, training) for eye, x in zip(self.eyes, observation.images, strict=True)]
+    def _sense(self, observation: Observation) -> Features:
+        seen = [eye(x) for eye, x in zip(self.eyes, observation.images, strict=True)]
         return jnp.concatenate([*seen, observation.vector], axis=-1)

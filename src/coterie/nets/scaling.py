@@ -105,8 +105,17 @@ class ValueScale(NamedTuple):
 
     @property
     def unit(self) -> Float[Array, "heads 1"]:
-        spread = jnp.sqrt(self.residual.variance / self._leak) + 1e-4 * abs(self.level)
-        return jnp.where(spread > 0, spread, 1)
+        return jnp.where(self._spread > 0, self._spread, 1)
+
+    @property
+    def _spread(self) -> Float[Array, "heads 1"]:
+        return jnp.sqrt(self.residual.variance / self._leak) + 1e-4 * abs(self.level)
+
+    def conversion(self, new: "ValueScale") -> tuple[Array, Array]:
+        """The ratio and offset that take a value from these units to the new ones."""
+        known = (self.terms.count > 0) & (self._spread > 0)  # until then, values mean nothing
+        ratio, offset = self.unit / new.unit, (self.level - new.level) / new.unit
+        return jnp.where(known, ratio, 1), jnp.where(known, offset, 0)
 
     @property
     def _leak(self) -> Float[Array, "heads 1"]:
@@ -116,6 +125,24 @@ class ValueScale(NamedTuple):
         """The reward for which Bellman's equation holds in the critic's own units."""
         level, unit = (per_agent(x, reward[..., None])[..., 0] for x in (self.level, self.unit))
         return (reward - level * (1 - discount)) / unit
+
+
+class PopArt(NamedTuple):
+    """A critic's last, affine layer, which takes up changes of units (van Hasselt et al. 2016)."""
+
+    gain: Any
+    shift: Any
+
+    @classmethod
+    def identity(cls, heads: int) -> "PopArt":
+        return cls(np.ones((heads, 1), np.float32), np.zeros((heads, 1), np.float32))
+
+    def converted(self, ratio: Array, offset: Array) -> "PopArt":
+        return PopArt(self.gain * ratio, self.shift * ratio + offset)
+
+    def __call__(self, values: Float[Array, "heads ..."]) -> Array:
+        rows = values.reshape(len(values), -1)
+        return (abs(self.gain) * rows + self.shift).reshape(values.shape)
 
 
 def foreground(images: Array, background: Any) -> Array:

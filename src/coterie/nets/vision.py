@@ -32,7 +32,7 @@ class Patches(eqx.Module):
         cells = -(-height // (2 * first)) * -(-width // (2 * first))
         self.head = MLP((cells * 32, 64, FEATURES), rng, owners, normalise=True)
 
-    def __call__(self, x: Array, training: bool) -> Float[Array, "agents ... features"]:
+    def __call__(self, x: Array) -> Float[Array, "agents ... features"]:
         x = x[..., :: self.stride, :: self.stride, :]
         for side, convolution in zip(self.sides, self.convolutions, strict=True):
             x = jax.nn.relu(convolution(patches(x, side)))
@@ -46,7 +46,7 @@ class Convolutions(eqx.Module):
     """The thesis's encoder: three convolutions of 32 channels, each with batch normalisation."""
 
     convolutions: tuple[Linear, ...]
-    statistics: tuple[tuple[Array, Array], ...]  # running mean and variance, for acting
+    statistics: tuple[tuple[Array, Array], ...]  # running mean and variance
     head: Linear
 
     def __init__(self, shape: tuple[int, ...], rng: np.random.Generator, owners: Owners) -> None:
@@ -56,26 +56,39 @@ class Convolutions(eqx.Module):
         self.statistics = tuple((jnp.zeros(size), jnp.ones(size)) for _ in self.convolutions)
         self.head = Linear(-(-height // 8) * -(-width // 8) * 32, FEATURES, rng, owners)
 
-    def __call__(self, x: Array, training: bool) -> Float[Array, "agents ... features"]:
-        x, _ = self._convolve(x, training)
+    def __call__(self, x: Array) -> Float[Array, "agents ... features"]:
+        x, _ = self._convolve(x, update=False)
         return self.head(x.reshape(*x.shape[:-3], -1))
 
     def calibrated(self, x: Array) -> "Convolutions":
         """With the running statistics moved towards this batch's."""
-        _, seen = self._convolve(x, training=True)
-        moved = jax.tree.map(lambda old, new: 0.9 * old + 0.1 * new, self.statistics, seen)
-        return eqx.tree_at(lambda net: net.statistics, self, moved)
+        return eqx.tree_at(lambda net: net.statistics, self, self._convolve(x, update=True)[1])
 
-    def _convolve(self, x: Array, training: bool) -> tuple[Array, tuple[tuple[Array, Array], ...]]:
-        seen = []
-        for convolution, running in zip(self.convolutions, self.statistics, strict=True):
+    def _convolve(self, x: Array, update: bool) -> tuple[Array, tuple[tuple[Array, Array], ...]]:
+        statistics = []
+        for convolution, (mean, variance) in zip(self.convolutions, self.statistics, strict=True):
             y = convolution(neighbourhoods(x))
-            rows = y.reshape(len(running[0]), -1, y.shape[-1])
-            seen.append((rows.mean(1), rows.var(1)))
-            mean, variance = seen[-1] if training else jax.lax.stop_gradient(running)
-            rows = (rows - mean[:, None]) * jax.lax.rsqrt(variance[:, None] + 1e-5)
-            x = jax.nn.relu(rows.reshape(y.shape))
-        return x, tuple(seen)
+            rows = y.reshape(len(mean), -1, y.shape[-1])
+            if update:
+                mean = 0.9 * mean + 0.1 * rows.mean(1)
+                variance = 0.9 * variance + 0.1 * rows.var(1)
+            statistics.append((mean, variance))
+            x = jax.nn.relu(batch_renorm(rows, mean[:, None], variance[:, None]).reshape(y.shape))
+        return x, tuple(statistics)
+
+
+@jax.custom_jvp
+def batch_renorm(x: Array, mean: Array, variance: Array) -> Array:
+    """Batch renormalisation (Ioffe 2017): running statistics forward, the batch's backward."""
+    return (x - mean) * jax.lax.rsqrt(variance + 1e-5)
+
+
+@batch_renorm.defjvp
+def _(inputs: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    (x, _, variance), dx = inputs, tangents[0]
+    z = jax.nn.standardize(x, axis=-2, epsilon=1e-5, algorithm="stable")
+    free = dx - dx.mean(-2, keepdims=True) - z * (z * dx).mean(-2, keepdims=True)
+    return batch_renorm(*inputs), free * jax.lax.rsqrt(variance + 1e-5)
 
 
 IMAGE_ENCODERS: dict[str, type[Patches | Convolutions]] = {

@@ -18,7 +18,7 @@ from coterie.errors import RunError
 from coterie.nets.team import Memory
 from coterie.runs.checkpoint import Checkpoint
 from coterie.runs.files import Arrays
-from coterie.runs.trees import from_arrays
+from coterie.runs.trees import from_arrays, to_arrays
 from coterie.spec import Actions, View
 from coterie.training.loop import Loop, State
 from coterie.training.syllabus import Syllabus
@@ -180,7 +180,11 @@ class HostCollector(Collector):
 
 
 def _filled(like: State, checkpoint: Checkpoint) -> State:
-    return from_arrays(like, checkpoint.arrays, "state/")._replace(storage=checkpoint.storage)
+    # Runs saved before critics had this layer start it as the identity.
+    added = {k: v for k, v in to_arrays(like.learner, "state/learner/").items() if "/popart/" in k}
+    return from_arrays(like, added | checkpoint.arrays, "state/")._replace(
+        storage=checkpoint.storage
+    )
 
 
 def _faults(view: View, step: Step) -> Array:
