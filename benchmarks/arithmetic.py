@@ -11,10 +11,10 @@ import time
 import jax
 import numpy as np
 
-from coterie.compilation import compiled
+from coterie._internal.compilation import compiled
+from coterie.config.resolve import resolve
 from coterie.training.collectors import WorldCollector
 from coterie.training.loop import Loop
-from coterie.training.resolve import resolve
 
 PAPER = {"algo": "maddpg", "recipe": "paper"}
 CASES = {

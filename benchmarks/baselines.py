@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from coterie.envs import catalogue
+from coterie.envs import registry
+from coterie.envs.adapters.pettingzoo.play import random_actions
 from coterie.envs.robots import NAMES
-from coterie.envs.zoo.play import random_actions
-from coterie.training.evaluation import Trial
+from coterie.evaluation.evaluator import Evaluator
 
 
 def nearest_landmark(view):
@@ -28,15 +28,15 @@ def scripts():
         ("predator-prey", {}, at_the_prey),
         ("predator-prey", {"variant": "torus"}, at_the_prey),
     ]:
-        trial = Trial(catalogue.make(name, options), episodes=10_000, max_steps=25)
+        trial = Evaluator(registry.make(name, options), episodes=10_000, max_steps=25)
         print(name, options, script.__name__, f"{score(trial, script):.1f}")
 
 
 def robots():
     rng = np.random.default_rng(0)
     for name in NAMES:
-        trial = Trial(catalogue.make(name, {}), episodes=20, max_steps=1000)
-        idle = tuple(np.zeros((trial.copies, g.size, g.does.width)) for g in trial.spec.groups)
+        trial = Evaluator(registry.make(name, {}), episodes=20, max_steps=1000)
+        idle = tuple(np.zeros((trial.copies, g.size, g.action_size)) for g in trial.spec.groups)
         random = score(trial, partial(random_actions, trial.spec, rng=rng))
         print(name, f"random {random:.1f}, zero {score(trial, lambda _, idle=idle: idle):.1f}")
 

@@ -33,7 +33,7 @@ COLUMNS = ("robot", "copies", "steps/s", "of bare", "x MaMuJoCo", "x on all core
 
 def random_actions(robot, copies):
     rng = np.random.default_rng(0)
-    shapes = [(copies, group.size, group.does.width) for group in robot.spec.groups]
+    shapes = [(copies, group.size, group.action_size) for group in robot.spec.groups]
     while True:
         yield tuple(rng.uniform(-1, 1, shape).astype(np.float32) for shape in shapes)
 
@@ -43,9 +43,9 @@ def race(name, copies, seconds, clock):
     cores = os.sched_getaffinity(0)
     one_core = {min(cores)}
     robot = robots.make(name)
-    threaded = robot.simulator(copies, robot.horizon)
+    threaded = robot.vector_env(copies, robot.horizon)
     os.sched_setaffinity(0, one_core)
-    single, scout = (robot.simulator(copies, robot.horizon) for _ in range(2))
+    single, scout = (robot.vector_env(copies, robot.horizon) for _ in range(2))
     for simulator in (threaded, single, scout):
         simulator.reset(0)
     bare = Batch(robot.model, copies, nthread=1)

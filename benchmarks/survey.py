@@ -17,10 +17,10 @@ import numpy as np
 from gymnasium import spaces
 
 import coterie
-from coterie.envs import catalogue
-from coterie.envs.zoo.play import random_actions
+from coterie.config.resolve import resolve
+from coterie.envs import registry
+from coterie.envs.adapters.pettingzoo.play import random_actions
 from coterie.errors import InputError
-from coterie.training.resolve import resolve
 from coterie.training.trainer import Trainer
 
 SECONDS = 0.3  # of steady work, for each figure
@@ -92,13 +92,13 @@ def environments():
     for name in coterie.listing()["environments"]:
         config, environment = resolve(name, {}, {})
         yield name, *(stepping(environment, n * config.run.envs) for n in (1, 10))
-    zoo = catalogue.make("mpe2.simple_spread_v4:parallel_env", {}, workers=1)
+    zoo = registry.make("mpe2.simple_spread_v4:parallel_env", {}, workers=1)
     yield "mpe2's spread", stepping(zoo, 16), stepping(zoo, 160)
 
 
 def stepping(environment, copies):
     rng = np.random.default_rng(0)
-    with environment.simulator(copies, 1000) as simulator:
+    with environment.vector_env(copies, 1000) as simulator:
         view = simulator.reset(0)
         plan = [random_actions(environment.spec, view, rng) for _ in range(5)]
         return steady(lambda: [simulator.step(actions) for actions in plan]) / len(plan)

@@ -6,6 +6,8 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
+from coterie._internal.options import Options
+from coterie.config.schema import RunSettings, Stage, TopLevel
 from coterie.envs.arena.world import Reference3DOptions
 from coterie.envs.particle.predator_prey import PredatorPreyOptions
 from coterie.envs.particle.spread import SpreadOptions
@@ -13,13 +15,11 @@ from coterie.envs.particle.talking import ReferenceOptions, SpeakerListenerOptio
 from coterie.envs.robots import RobotOptions
 from coterie.envs.talk import TalkOptions
 from coterie.learners import settings
-from coterie.options import Options
-from coterie.training.config import Headline, RunSettings, Stage
 
 PAGE = Path(__file__).with_name("settings.md")
 MARK = "<!-- The rest is written by settings_page.py. -->"
 SECTIONS = [
-    ("The run as a whole", "", Headline),
+    ("The run as a whole", "", TopLevel),
     ("The loop", "run.", RunSettings),
     ("Every learner", "learner.", settings.LearnerSettings),
     ("Both learners with replay", "learner.", settings.OffPolicySettings),

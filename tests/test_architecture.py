@@ -9,11 +9,13 @@ LAYERS = [
     {"cli"},
     {"experiments"},
     {"training"},
+    {"evaluation"},
+    {"config", "exporting"},
     {"runs"},
     {"learners"},
-    {"nets", "envs"},
-    {"spec", "digest"},
-    {"compilation", "console", "machine", "options", "plugins", "processes"},
+    {"communication", "envs", "nets"},
+    {"losses", "spec"},
+    {"_internal"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, row in enumerate(LAYERS) for name in row}

@@ -11,8 +11,8 @@ import pytest
 
 import coterie
 from coterie import cli
+from coterie.config.presets import PRESETS
 from coterie.training import api
-from coterie.training.presets import PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,7 +10,7 @@ from mpe2 import simple_speaker_listener_v4
 from tiny_worlds import SMALL
 
 import coterie
-from coterie.training.presets import PRESETS
+from coterie.config.presets import PRESETS
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]

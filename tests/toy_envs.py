@@ -34,7 +34,7 @@ class Toy(ParallelEnv):
         render_mode=None,
     ):
         self.possible_agents = [f"agent_{index}" for index in range(agents)]
-        self.sees, self.does = (
+        self.observation_codec, self.action_codec = (
             dict(zip(self.possible_agents, s if type(s) is list else [s] * agents, strict=True))
             for s in (sees or numbers(3), does or Discrete(3))
         )
@@ -42,10 +42,10 @@ class Toy(ParallelEnv):
         self.log, self.render_mode = [] if log is None else log, render_mode
 
     def observation_space(self, agent):
-        return self.sees[agent]
+        return self.observation_codec[agent]
 
     def action_space(self, agent):
-        return self.does[agent]
+        return self.action_codec[agent]
 
     def reset(self, seed=None, options=None):
         self.rng, self.time = np.random.default_rng(seed), 0
@@ -56,7 +56,7 @@ class Toy(ParallelEnv):
     def step(self, actions):
         assert set(actions) == set(self.agents), f"{list(actions)} acted, not {self.agents}"
         for agent, action in actions.items():
-            assert self.does[agent].contains(action), f"{agent} did {action!r}"
+            assert self.action_codec[agent].contains(action), f"{agent} did {action!r}"
         self.log.append(actions)
         self.time += 1
         self.advance(actions)
@@ -78,8 +78,8 @@ class Toy(ParallelEnv):
         return True
 
     def observe(self, agent):
-        self.sees[agent].seed(int(self.rng.integers(2**31)))
-        return self.sees[agent].sample()
+        self.observation_codec[agent].seed(int(self.rng.integers(2**31)))
+        return self.observation_codec[agent].sample()
 
     def reward(self, agent):
         return 1.0

@@ -58,19 +58,19 @@ def _train(work, seconds, pettingzoo):
 def step_world(copies, seconds):
     from compiled_loop import time_world
 
-    from coterie.compilation import compiled, random_key
-    from coterie.envs import catalogue
-    from coterie.envs.world import advance, start
+    from coterie._internal.compilation import compiled, random_key
+    from coterie.envs import registry
+    from coterie.envs.world import reset_copies, step_copies
 
-    world = catalogue.make("reference", {"move_channels": 5, "symbols": 10})
+    world = registry.make("reference", {"move_channels": 5, "symbols": 10})
     (group,) = world.spec.groups
 
     def step(state, actions):
-        state, outcome, _ = advance(world, state, (actions,), HORIZON)
+        state, outcome, _ = step_copies(world, state, (actions,), HORIZON)
         return state, (outcome.view.observations, outcome.reward)
 
-    state = compiled(lambda key: start(world, copies, key))(random_key(0))
-    time_world(step, state, (copies, group.size, group.does.width), copies, seconds, compiled)
+    state = compiled(lambda key: reset_copies(world, copies, key))(random_key(0))
+    time_world(step, state, (copies, group.size, group.action_size), copies, seconds, compiled)
 
 
 def learn(distance, deadline, seed):

@@ -8,37 +8,37 @@ from coterie.errors import InputError, RunError
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from coterie.envs.facade import parallel_env
+    from coterie.config.inspection import check, listing
+    from coterie.config.presets import Preset
+    from coterie.envs.parallel_env import parallel_env
     from coterie.envs.robots import Robot
     from coterie.envs.world import World
-    from coterie.experiments.report import report
-    from coterie.experiments.reproduction.reproduce import reproduce
-    from coterie.experiments.sweep import sweep
-    from coterie.runs.export import export
+    from coterie.evaluation.api import evaluate, language, watch
+    from coterie.experiments.report.api import report
+    from coterie.experiments.reproduction.api import reproduce
+    from coterie.experiments.sweep.api import sweep
+    from coterie.exporting import export
     from coterie.runs.folder import Run
     from coterie.runs.policy import Policy, load
     from coterie.spec import EnvSpec, Group, Observation, Speaker, View
     from coterie.training.api import resume, train
-    from coterie.training.inspection import check, listing
-    from coterie.training.presets import Preset
-    from coterie.training.review import evaluate, language, watch
 
 # Each name is imported when first used, so that `import coterie` loads neither JAX nor MuJoCo.
 _HOMES = {
-    "envs.facade": ["parallel_env"],
+    "envs.parallel_env": ["parallel_env"],
     "envs.robots": ["Robot"],
     "envs.world": ["World"],
-    "experiments.report": ["report"],
-    "experiments.reproduction.reproduce": ["reproduce"],
-    "experiments.sweep": ["sweep"],
-    "runs.export": ["export"],
+    "experiments.report.api": ["report"],
+    "experiments.reproduction.api": ["reproduce"],
+    "experiments.sweep.api": ["sweep"],
+    "exporting": ["export"],
     "runs.folder": ["Run"],
     "runs.policy": ["Policy", "load"],
     "spec": ["EnvSpec", "Group", "Observation", "Speaker", "View"],
     "training.api": ["resume", "train"],
-    "training.inspection": ["check", "listing"],
-    "training.presets": ["Preset"],
-    "training.review": ["evaluate", "language", "watch"],
+    "config.inspection": ["check", "listing"],
+    "config.presets": ["Preset"],
+    "evaluation.api": ["evaluate", "language", "watch"],
 }
 
 __all__ = [

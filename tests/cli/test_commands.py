@@ -9,8 +9,8 @@ import pytest
 import coterie
 from coterie import cli
 from coterie.cli.arguments import settings_from
+from coterie.config.resolve import resolve
 from coterie.training.collectors import Collector
-from coterie.training.resolve import resolve
 
 MISTAKES = {
     "train": "Name an environment",
@@ -126,5 +126,5 @@ def test_help_and_list_answer_without_importing_jax(words):
 
 def test_the_list_gives_the_defaults_that_training_takes():
     for name, listed in coterie.listing()["environments"].items():
-        taken = resolve(name, {}, {})[0].headline
+        taken = resolve(name, {}, {})[0].top
         assert (listed["algo"], listed["steps"]) == (taken.algo, taken.steps), name

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from coterie.envs.arena.scene import Scene
 from coterie.envs.arena.world import Reference3D, Reference3DOptions, State
-from coterie.envs.world import start
+from coterie.envs.world import reset_copies
 from coterie.errors import InputError
 
 KEY = jax.random.key(0)
@@ -88,13 +88,13 @@ def test_goals_messages_and_rewards_are_those_of_reference():
 
 
 def test_starts_are_uniform():
-    position, heading, balls = jax.jit(lambda: start(WORLD, 1024, KEY).states.scene)()
+    position, heading, balls = jax.jit(lambda: reset_copies(WORLD, 1024, KEY).states.scene)()
     for values in (position, heading / np.pi, balls):
         assert_allclose(np.quantile(values, [0, 0.25, 0.5, 1]), [-1, -0.5, 0, 1], atol=0.06)
 
 
 def test_episodes_last_40_steps():
-    simulator = arena(image_size=16).simulator(copies=1, max_steps=1000)
+    simulator = arena(image_size=16).vector_env(copies=1, max_steps=1000)
     simulator.reset(seed=0)
     done = [simulator.step((np.zeros((1, 2, 5), np.float32),)).done[0] for _ in range(41)]
     assert np.flatnonzero(done).tolist() == [39]
@@ -104,7 +104,7 @@ def test_episodes_last_40_steps():
 def test_views_have_the_declared_shapes(options):
     world = arena(**options)
     made = jax.eval_shape(lambda key: world.observe(world.reset(key)), KEY)
-    layouts = (jax.tree.map(lambda x: (x.shape, x.dtype), v) for v in (made, world.spec.blank()))
+    layouts = (jax.tree.map(lambda x: (x.shape, x.dtype), v) for v in (made, world.spec.zeros()))
     assert next(layouts) == next(layouts)
 
 

@@ -3,7 +3,7 @@ import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import coterie
-from coterie.envs.catalogue import DESCRIPTIONS, WORLDS
+from coterie.envs.registry import DESCRIPTIONS, WORLDS
 from coterie.envs.robots import NAMES
 
 

@@ -127,7 +127,7 @@ def test_bodies_in_one_spot_stay_finite():
 
 @pytest.mark.parametrize(("variant", "expected"), [("released", 137), ("torus", 4.7)])
 def test_running_at_the_prey_scores_as_in_a_separate_implementation(variant, expected):
-    simulator = chase(variant=variant).simulator(copies=1000, max_steps=25)
+    simulator = chase(variant=variant).vector_env(copies=1000, max_steps=25)
     view, total = simulator.reset(seed=0), 0
     for _ in range(25):
         to_prey = view.observations[0].vector[..., 12:14]

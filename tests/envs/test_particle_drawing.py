@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from coterie.console import symbol_name
+from coterie._internal.console import symbol_name
 from coterie.envs.particle.physics import Bodies
 from coterie.envs.particle.predator_prey import PredatorPrey, PredatorPreyOptions
 from coterie.envs.particle.spread import Spread, SpreadOptions

@@ -18,7 +18,7 @@ from coterie.envs.particle.talking import (
     SpeakerListenerOptions,
     State,
 )
-from coterie.envs.world import start
+from coterie.envs.world import reset_copies
 from coterie.errors import InputError
 
 KEY = jax.random.key(0)
@@ -127,7 +127,7 @@ def test_scripted_speakers_name_the_goal_whatever_they_chose(scripted, expected)
 
 @pytest.mark.parametrize(("choices", "used"), [(None, 3), (2, 2), (1, 1)])
 def test_goals_are_uniform_and_independent_over_copies(choices, used):
-    goals = np.asarray(start(reference(goal_choices=choices), 1024, KEY).states.goals)
+    goals = np.asarray(reset_copies(reference(goal_choices=choices), 1024, KEY).states.goals)
     pairs = np.zeros((3, 3))
     np.add.at(pairs, tuple(goals.T), 1 / 1024)
     assert_allclose(pairs[:used, :used], 1 / used**2, atol=0.04)
@@ -157,7 +157,7 @@ def test_traced_dials_act_as_the_options_do():
 
 
 def test_episodes_last_25_steps_and_end_by_truncation():
-    simulator = reference().simulator(copies=4, max_steps=1000)
+    simulator = reference().vector_env(copies=4, max_steps=1000)
     simulator.reset(seed=0)
     actions = (np.tile(np.float32([1, 0, *A]), (4, 2, 1)),)
     steps = [simulator.step(actions) for _ in range(51)]
@@ -181,12 +181,12 @@ def test_views_have_the_declared_shapes(agents, landmarks, symbols, channels):
         reference(agents=agents, **options),
         SpeakerListener(SpeakerListenerOptions(**options)),
     ):
-        actions = tuple(np.zeros((g.size, g.does.width), np.float32) for g in world.spec.groups)
+        actions = tuple(np.zeros((g.size, g.action_size), np.float32) for g in world.spec.groups)
 
         def play(key, world=world, actions=actions):
             return world.observe(world.step(world.reset(key), actions, key)[0])
 
-        made, declared = jax.eval_shape(play, KEY), world.spec.blank()
+        made, declared = jax.eval_shape(play, KEY), world.spec.zeros()
         assert jax.tree.map(np.shape, made) == jax.tree.map(np.shape, declared)
 
 

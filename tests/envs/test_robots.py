@@ -56,7 +56,7 @@ def _elsewhere(tmp_path, monkeypatch):
 
 
 def random_actions(robot, copies, rng):
-    shapes = [(copies, group.size, group.does.width) for group in robot.spec.groups]
+    shapes = [(copies, group.size, group.action_size) for group in robot.spec.groups]
     return tuple(rng.uniform(-1, 1, shape).astype(np.float32) for shape in shapes)
 
 
@@ -90,7 +90,7 @@ def test_states_rewards_and_endings_are_gymnasiums(name):
     robot, copies = robots.make(name), 2
     oracles = [gymnasium.make(GYMNASIUM[name]) for _ in range(copies)]
     assert robot.horizon == oracles[0].spec.max_episode_steps
-    simulator, rng = robot.simulator(copies, 10_000), np.random.default_rng(0)
+    simulator, rng = robot.vector_env(copies, 10_000), np.random.default_rng(0)
     view, fresh, falls = simulator.reset(1), [True] * copies, 0
 
     for _ in range(250 if name == "ant-4x2" else 80):
@@ -131,7 +131,7 @@ def test_health_is_gymnasiums_far_from_where_random_play_goes(name):
 @pytest.mark.parametrize("name", GYMNASIUM)
 def test_episodes_start_as_gymnasiums_do(name):
     robot, oracle = robots.make(name, {"state": "joints"}), gymnasium.make(GYMNASIUM[name])
-    with robot.simulator(50, 1) as simulator:
+    with robot.vector_env(50, 1) as simulator:
         ours = np.concatenate([simulator.reset(seed).state for seed in range(12)])
     oracle.reset(seed=0)
     theirs = np.array([oracle.reset()[0] for _ in ours], np.float32)[:, : ours.shape[1]]
@@ -145,7 +145,7 @@ def test_the_coupled_cheetahs_are_faramas_model():
     model = mujoco.MjModel.from_xml_path(f"{folder}/coupled_half_cheetah.xml")
     data, rng = mujoco.MjData(model), np.random.default_rng(0)
     robot = robots.make("coupled-half-cheetah")
-    simulator = robot.simulator(1, 1000)
+    simulator = robot.vector_env(1, 1000)
     simulator.reset(0)
     simulator.physics.qpos[0, 0] = 2.9  # far enough ahead that the tendon is taut
     snapshot = simulator.snapshot()
@@ -171,14 +171,14 @@ def test_each_action_component_drives_only_the_motor_it_names(name):
     robot = robots.make(name)
     expected = {f"agent_{i}": tuple(m.split()) for i, m in enumerate(MOTORS[name].split("|"))}
     assert robot.motor_names == expected
-    model, simulator = robot.model, robot.simulator(1, 1000)
+    model, simulator = robot.model, robot.vector_env(1, 1000)
     for agent, motors in expected.items():
         group, place = robot.spec.locate(agent)
         space = robot.spec.groups[group].action_space
         limit = np.float32(0.4 if "humanoid" in name else 1)
         assert space == gymnasium.spaces.Box(-limit, limit, (len(motors),), np.float32)
         for component, joint in enumerate(motors):
-            actions = tuple(np.zeros((1, g.size, g.does.width)) for g in robot.spec.groups)
+            actions = tuple(np.zeros((1, g.size, g.action_size)) for g in robot.spec.groups)
             actions[group][0, place, component] = -3  # clipped, then scaled
             simulator.reset(0)
             simulator.step(actions)
@@ -226,7 +226,7 @@ def look_up(entry, name, data):
 @pytest.mark.parametrize("name", robots.NAMES)
 def test_each_observation_entry_is_what_it_names(name, options):
     robot, rng = robots.make(name, options), np.random.default_rng(0)
-    simulator, data = robot.simulator(2, 1000), mujoco.MjData(robot.model)
+    simulator, data = robot.vector_env(2, 1000), mujoco.MjData(robot.model)
     simulator.reset(0)
     play(robot, simulator, 2, 12)
     integration = mujoco.mjtState.mjSTATE_INTEGRATION
@@ -297,9 +297,9 @@ def test_only_reachers_fingertip_agent_sees_the_target():
     ("name", "size"), [("ant-2x4", 27), ("humanoid-9-8", 45), ("reacher-2x1", 8)]
 )
 def test_k_all_shows_the_full_state_even_when_the_critic_gets_less(name, size):
-    full = robots.make(name).simulator(3, 10).reset(0).state
+    full = robots.make(name).vector_env(3, 10).reset(0).state
     robot = robots.make(name, {"k": "all", "state": "joints"})
-    view = robot.simulator(3, 10).reset(0)
+    view = robot.vector_env(3, 10).reset(0)
     assert robot.spec.state_size == size
     np.testing.assert_array_equal(view.state, full[:, :size])
     vectors = np.concatenate([observation.vector for observation in view.observations], axis=1)
@@ -309,7 +309,9 @@ def test_k_all_shows_the_full_state_even_when_the_critic_gets_less(name, size):
 def test_agents_share_a_group_exactly_when_their_spaces_match():
     def groups(name, **options):
         spec = robots.make(name, options).spec
-        return [("".join(a[-1] for a in g.agents), g.sees.size, g.does.width) for g in spec.groups]
+        return [
+            ("".join(a[-1] for a in g.agents), g.vector_size, g.action_size) for g in spec.groups
+        ]
 
     assert groups("humanoid-9-8") == [("0", 35, 9), ("1", 30, 8)]
     assert groups("hopper-3x1") == [("02", 8, 1), ("1", 9, 1)]
@@ -318,7 +320,7 @@ def test_agents_share_a_group_exactly_when_their_spaces_match():
 
 def test_a_time_limit_shows_the_last_view_and_leaves_agents_alive():
     robot = robots.make("half-cheetah-2x3")
-    cut, endless = robot.simulator(3, 5), robot.simulator(3, 1000)
+    cut, endless = robot.vector_env(3, 5), robot.vector_env(3, 1000)
     first = cut.reset(0)
     endless.reset(0)
     steps, last = play(robot, cut, 3, 10), play(robot, endless, 3, 5)[-1]
@@ -337,7 +339,7 @@ def test_returned_arrays_belong_to_the_caller():
         return [array for child in children for array in arrays(child)]
 
     robot = robots.make("hopper-3x1")
-    simulator = robot.simulator(2, 3)
+    simulator = robot.vector_env(2, 3)
     held = arrays([simulator.reset(0), play(robot, simulator, 2, 3), simulator.snapshot()])
     copies = [array.copy() for array in held]
     play(robot, simulator, 2, 5)
@@ -347,7 +349,7 @@ def test_returned_arrays_belong_to_the_caller():
 @pytest.mark.parametrize("name", [*GYMNASIUM, "coupled-half-cheetah"])
 def test_a_snapshot_resumes_bit_for_bit(name):
     robot = robots.make(name)
-    original, other = robot.simulator(3, 12), robot.simulator(3, 12)
+    original, other = robot.vector_env(3, 12), robot.vector_env(3, 12)
     original.reset(0)
     other.reset(99)
     for steps in (17, 4):  # in the middle of an episode, then just as one begins
@@ -361,7 +363,7 @@ def test_results_depend_on_the_seed_alone(name, monkeypatch):
     robot, runs = robots.make(name), []
     for cores, seed in [(1, 0), (3, 0), (1, 1)]:
         monkeypatch.setattr(physics, "usable_cores", lambda cores=cores: cores)
-        simulator = robot.simulator(12, 15)
+        simulator = robot.vector_env(12, 15)
         assert simulator.physics._batch.nthread == cores
         simulator.reset(7)
         play(robot, simulator, 12, cores)  # a past, which a reset must forget
@@ -375,7 +377,7 @@ def test_results_depend_on_the_seed_alone(name, monkeypatch):
 @pytest.mark.parametrize("cause", [1e9, np.inf, np.nan, "action"])
 def test_a_divergence_voids_its_own_step_quietly(name, cause, tmp_path, capfd):
     robot = robots.make(name)
-    simulator, healthy = robot.simulator(3, 100), robot.simulator(3, 100)
+    simulator, healthy = robot.vector_env(3, 100), robot.vector_env(3, 100)
     simulator.reset(0)
     healthy.reset(0)
     actions = random_actions(robot, 3, np.random.default_rng(0))
@@ -386,12 +388,12 @@ def test_a_divergence_voids_its_own_step_quietly(name, cause, tmp_path, capfd):
         simulator.physics.qvel[1] = cause
     step = simulator.step(actions)
 
-    assert step.void.tolist() == step.done.tolist() == [False, True, False]
+    assert step.diverged.tolist() == step.done.tolist() == [False, True, False]
     assert step.totals["diverged"].tolist() == [0, 1, 0]
     assert not step.reward[1].any() and step.view.alive.all()
     assert abs(np.concatenate([step.next_view.state, step.view.state])).max() < 100
     np.testing.assert_array_equal(step.view.state[::2], expected.view.state[::2])
-    assert not any(later.void.any() for later in play(robot, simulator, 3, 3))
+    assert not any(later.diverged.any() for later in play(robot, simulator, 3, 3))
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
     assert mujoco.MjLogConfig.get().logto_console
 

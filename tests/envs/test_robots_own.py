@@ -37,7 +37,7 @@ def sleds(mjcf=SLEDS, partition=(("rail",), ("lift",)), reward=advance, **rest):
 
 
 def run(robot, steps):
-    with robot.simulator(2, 100) as simulator:
+    with robot.vector_env(2, 100) as simulator:
         simulator.reset(0)
         return [simulator.step(PUSH) for _ in range(steps)]
 
@@ -81,10 +81,10 @@ def test_a_motor_on_a_tendon_goes_by_its_own_name():
 
 
 def test_a_divergence_in_the_last_substep_is_caught():
-    simulator = sleds(SLEDS.replace("RK4", "Euler"), frame_skip=1).simulator(2, 100)
+    simulator = sleds(SLEDS.replace("RK4", "Euler"), frame_skip=1).vector_env(2, 100)
     simulator.reset(0)
     simulator.physics.qpos[1, 0], simulator.physics.qvel[1, 0] = 0.999e10, 5e9
-    assert simulator.step(PUSH).void.tolist() == [False, True]
+    assert simulator.step(PUSH).diverged.tolist() == [False, True]
 
 
 def test_rewards_cannot_write_to_the_physics():
@@ -129,9 +129,9 @@ def test_the_example_swimmer_swims_when_a_wave_runs_down_it():
     make = runpy.run_path(str(Path(__file__).parents[2] / "examples/segmented_swimmer.py"))["make"]
     robot = make(segments=7, joints_per_agent=3, k=0)
     assert robot.motor_names["agent_1"] == ("joint_04", "joint_05", "joint_06")
-    assert [group.sees.size for group in robot.spec.groups] == [6 + 4]
+    assert [group.vector_size for group in robot.spec.groups] == [6 + 4]
 
-    simulator, total = robot.simulator(2, 1000), 0
+    simulator, total = robot.vector_env(2, 1000), 0
     view = simulator.reset(0)
     for time in range(150):
         wave = 0.7 * np.sin(0.2 * time - np.outer([1, -1], np.arange(6)))  # tailward, and headward

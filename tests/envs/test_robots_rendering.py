@@ -17,7 +17,7 @@ ORANGE, BLUE = 0.115, 0.56  # the hues of the first two agents
 
 def filming(robot, max_steps=1000):
     try:
-        return robot.simulator(1, max_steps, render=True)
+        return robot.vector_env(1, max_steps, render=True)
     except RunError:
         pytest.skip("no OpenGL library")
 
@@ -84,7 +84,7 @@ def load(self, name, *args, load=ctypes.CDLL.__init__, **kwargs):
 
 ctypes.CDLL.__init__ = load
 try:
-    robots.make("hopper-3x1").simulator(1, 10, render=True)
+    robots.make("hopper-3x1").vector_env(1, 10, render=True)
 except RunError as error:
     print(error)
 """
@@ -97,7 +97,7 @@ def test_one_of_gymnasiums_own_robots_is_drawn_without_a_display():
     filming(robots.make("hopper-3x1")).close()
     result = without_a_display("""
 import gymnasium
-from coterie.envs.zoo.drawing import draw
+from coterie.envs.adapters.pettingzoo.drawing import draw
 
 with gymnasium.make("Hopper-v5", render_mode="rgb_array") as env:
     env.reset()

@@ -11,18 +11,21 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Te
 from pettingzoo.utils.conversions import parallel_to_aec
 from toy_envs import numbers
 
-from coterie.envs.zoo import ZooEnvironment
-from coterie.envs.zoo.check import survey
-from coterie.envs.zoo.play import random_actions
+from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
+from coterie.envs.adapters.pettingzoo.play import random_actions
+from coterie.envs.check import survey
 from coterie.errors import InputError, RunError
 from coterie.spec import Speaker
 
 
 def play(factory, steps, *, copies=1, max_steps=1000, seed=0, **options):
     """Each view, with the step that followed it."""
-    environment, rng = ZooEnvironment(factory, workers=0, **options), np.random.default_rng(0)
+    environment, rng = (
+        PettingZooEnvironment(factory, workers=0, **options),
+        np.random.default_rng(0),
+    )
     history = []
-    with environment.simulator(copies, max_steps) as simulator:
+    with environment.vector_env(copies, max_steps) as simulator:
         view = simulator.reset(seed)
         for _ in range(steps):
             step = simulator.step(random_actions(environment.spec, view, rng))
@@ -77,12 +80,12 @@ def test_unequal_agents_get_their_own_structures():
 
 def test_like_agents_are_grouped_and_each_gets_its_own_action():
     log, does = [], [Box(0, 1, (1,)), Box(0, 1.000001, (1,)), Box(0, 1, (1,))]
-    environment = ZooEnvironment(partial(toys.Clock, does=does, agents=3, log=log))
+    environment = PettingZooEnvironment(partial(toys.Clock, does=does, agents=3, log=log))
     assert [group.agents for group in environment.spec.groups] == [
         ("agent_0", "agent_2"),
         ("agent_1",),
     ]
-    with environment.simulator(1, 10) as simulator:
+    with environment.vector_env(1, 10) as simulator:
         simulator.reset(0)
         step = simulator.step((np.float32([[[-5], [0]]]), np.float32([[[0.5]]])))
     expected = {"agent_0": 0, "agent_1": 0.75, "agent_2": 0.5}
@@ -92,8 +95,8 @@ def test_like_agents_are_grouped_and_each_gets_its_own_action():
 
 @pytest.mark.parametrize("where", ["declared", "undeclared", "wrapped", "info"])
 def test_masks_are_found_and_obeyed_wherever_they_travel(where):
-    group = ZooEnvironment(partial(toys.Masked, where)).spec.groups[0]
-    assert (group.masks, group.sees.size) == ("info" if where == "info" else "observation", 3)
+    group = PettingZooEnvironment(partial(toys.Masked, where)).spec.groups[0]
+    assert (group.masks, group.vector_size) == ("info" if where == "info" else "observation", 3)
     for view, _ in play(partial(toys.Masked, where), 50, copies=2):  # it asserts legality
         assert (view.observations[0].mask.sum(-1) == 2).all()
 
@@ -206,7 +209,7 @@ def test_a_mask_that_turns_up_late_is_not_ignored():
 
 
 def test_a_nan_action_is_not_blamed_on_the_environment():
-    with ZooEnvironment(partial(toys.Toy, does=numbers(1))).simulator(1, 10) as simulator:
+    with PettingZooEnvironment(partial(toys.Toy, does=numbers(1))).vector_env(1, 10) as simulator:
         simulator.reset(0)
         with pytest.raises(RunError, match="action of agent 'agent_1' is NaN"):
             simulator.step((np.float32([[[0], [np.nan]]]),))
@@ -227,7 +230,7 @@ def test_a_nan_action_is_not_blamed_on_the_environment():
 )
 def test_what_cannot_be_trained_is_refused(factory, message):
     with pytest.raises(InputError, match=message):
-        ZooEnvironment(factory)
+        PettingZooEnvironment(factory)
 
 
 def test_a_factory_must_make_a_new_environment_each_time():
@@ -244,7 +247,7 @@ def test_a_turn_based_environment_is_taken_only_if_it_converts():
 
     assert vectors(play(partial(turn_based, True), 3)[-1][1].view)[0, :, 2].tolist() == [3, 3]
     with pytest.raises(InputError, match="is_parallelizable"):
-        ZooEnvironment(partial(turn_based, False))
+        PettingZooEnvironment(partial(turn_based, False))
 
 
 @pytest.mark.parametrize(
@@ -258,7 +261,7 @@ def test_a_turn_based_environment_is_taken_only_if_it_converts():
     ],
 )
 def test_a_state_is_used_only_if_it_adds_something_usable(state, size):
-    assert ZooEnvironment(changed(toys.Clock, state=state)).spec.state_size == size
+    assert PettingZooEnvironment(changed(toys.Clock, state=state)).spec.state_size == size
 
 
 def test_images_are_untouched_unless_the_team_has_too_many_pixels():
@@ -266,8 +269,10 @@ def test_images_are_untouched_unless_the_team_has_too_many_pixels():
     pictured = changed(toys.Toy, observe=lambda *_: image)
     view, _ = play(partial(pictured, Box(0, 255, image.shape, np.uint8)), 1)[0]
     np.testing.assert_array_equal(view.observations[0].images[0][0, 1], image, strict=True)
-    crowd = ZooEnvironment(partial(pictured, Box(0, 255, (457, 120, 3), np.uint8), agents=20))
-    assert crowd.spec.groups[0].sees.image_shapes == ((76, 20, 3),)
+    crowd = PettingZooEnvironment(
+        partial(pictured, Box(0, 255, (457, 120, 3), np.uint8), agents=20)
+    )
+    assert crowd.spec.groups[0].image_shapes == ((76, 20, 3),)
 
 
 def test_named_infos_are_averaged_over_those_who_report_them():
@@ -287,12 +292,12 @@ def test_named_infos_are_averaged_over_those_who_report_them():
 
 def test_an_info_that_is_never_reported_suggests_the_nearest():
     with pytest.raises(InputError, match=r"Unknown info 'tick'\. Did you mean 'ticks'"):
-        ZooEnvironment(toys.Clock, infos=["tick"])
+        PettingZooEnvironment(toys.Clock, infos=["tick"])
 
 
 def test_declared_speakers_get_their_branch_and_goals():
     speaker = Speaker("agent_0", 0, ("red", "green", "blue"))
-    assert ZooEnvironment(toys.Signalling).spec.speakers == (speaker,)
+    assert PettingZooEnvironment(toys.Signalling).spec.speakers == (speaker,)
     for view, _ in play(toys.Signalling, 6, copies=4):
         np.testing.assert_array_equal(view.goals, vectors(view).argmax(-1))
 
@@ -305,7 +310,7 @@ def test_a_message_may_be_one_part_of_an_action(does, message):
     talking = changed(
         toys.Toy, metadata={"speakers": {"agent_1": {"goals": 2, "message": message}}}
     )
-    speakers = ZooEnvironment(partial(talking, does=does)).spec.speakers
+    speakers = PettingZooEnvironment(partial(talking, does=does)).spec.speakers
     assert speakers == (Speaker("agent_1", 1, ("0", "1")),)
     with pytest.raises(RunError, match=r"agent_1.*infos\['goal'\] is None"):
         play(partial(talking, does=does), 1)
@@ -327,8 +332,8 @@ def test_global_generators_are_seeded_per_copy_and_left_as_they_were():
 
 @pytest.mark.parametrize("factory", [toys.Clock, lambda: toys.Clock()])
 def test_frames_show_the_last_step_before_the_reset(factory):
-    environment, shown = ZooEnvironment(factory), []
-    with environment.simulator(1, 2, render=True) as simulator:
+    environment, shown = PettingZooEnvironment(factory), []
+    with environment.vector_env(1, 2, render=True) as simulator:
         view = simulator.reset(0)
         for _ in range(3):
             simulator.step(random_actions(environment.spec, view, np.random.default_rng(0)))
@@ -337,16 +342,16 @@ def test_frames_show_the_last_step_before_the_reset(factory):
 
 
 def test_an_environment_that_cannot_draw_says_how_to():
-    environment = ZooEnvironment(changed(toys.Toy, render=lambda _: None))
+    environment = PettingZooEnvironment(changed(toys.Toy, render=lambda _: None))
     with (
-        environment.simulator(1, 5, render=True) as simulator,
+        environment.vector_env(1, 5, render=True) as simulator,
         pytest.raises(InputError, match="rgb"),
     ):
         simulator.reset(0)
 
 
 def test_a_survey_of_a_sound_environment_finds_nothing():
-    found = json.loads(json.dumps(survey(ZooEnvironment(toys.Masked), steps=25)))
+    found = json.loads(json.dumps(survey(PettingZooEnvironment(toys.Masked), steps=25)))
     assert (found["agents"], found["episode_lengths"]) == (["agent_0", "agent_1"], [10, 10])
     assert (found["breaches"], found["error"]) == ([], None)
     assert found["groups"][0]["action_space"] == "Discrete(5)" and found["steps_per_second"] > 0
@@ -364,7 +369,7 @@ def test_a_survey_of_a_sound_environment_finds_nothing():
 )
 def test_a_survey_lists_breaches_without_raising(field, value, kind, shown, fatal):
     factory = partial(toys.Faulty, field, value, at=2, sees=Box(-1, 1, (3,)), length=5)
-    found = survey(ZooEnvironment(factory), steps=12)
+    found = survey(PettingZooEnvironment(factory), steps=12)
     (breach,) = found["breaches"]
     expected = {"agent": "agent_1", "field": field, "step": 2, "kind": kind, "value": shown}
     assert breach.items() >= {**expected, "count": 2}.items()
@@ -374,7 +379,7 @@ def test_a_survey_lists_breaches_without_raising(field, value, kind, shown, fata
 def test_pettingzoos_checks_come_off_and_change_no_result():
     from mpe2 import simple_speaker_listener_v4 as game
 
-    from coterie.envs.zoo.making import make
+    from coterie.envs.adapters.pettingzoo.making import make
 
     guarded = game.parallel_env(continuous_actions=True)
     bare = make(partial(game.parallel_env, continuous_actions=True))
@@ -390,7 +395,7 @@ def test_checks_stay_beneath_a_wrapper_that_may_need_them():
     from mpe2 import simple_speaker_listener_v4 as game
     from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper, OrderEnforcingWrapper
 
-    from coterie.envs.zoo.making import make
+    from coterie.envs.adapters.pettingzoo.making import make
 
     assert type(make(lambda: BaseWrapper(game.env())).aec_env.env) is OrderEnforcingWrapper
     wrapped = make(lambda: BaseParallelWrapper(game.parallel_env()))

@@ -16,17 +16,17 @@ import psutil
 import pytest
 import toy_envs as toys
 
-from coterie import plugins
-from coterie.envs.zoo import ZooEnvironment, pool
-from coterie.envs.zoo.arrays import arrays_in
-from coterie.envs.zoo.play import random_actions
+from coterie._internal import plugins
+from coterie.envs.adapters.pettingzoo import PettingZooEnvironment, pool
+from coterie.envs.adapters.pettingzoo.arrays import arrays_in
+from coterie.envs.adapters.pettingzoo.play import random_actions
 from coterie.errors import RunError
 
 
 def record(environment, workers, steps=30):
     """Every array that five copies return, in order."""
     rng = np.random.default_rng(0)
-    with environment.simulator(5, 7) as simulator:
+    with environment.vector_env(5, 7) as simulator:
         assert len(simulator.workers) == workers
         results = [view := simulator.reset(3)]
         for _ in range(steps):
@@ -68,18 +68,20 @@ def speaker_listener():
     ("factory", "infos", "workers"), [(Everything, ["ticks"], 2), (speaker_listener, [], 1)]
 )
 def test_workers_give_the_same_results_and_keep_off_stdout(factory, infos, workers, capfd):
-    here, there = (record(ZooEnvironment(factory, infos=infos, workers=n), n) for n in (0, workers))
+    here, there = (
+        record(PettingZooEnvironment(factory, infos=infos, workers=n), n) for n in (0, workers)
+    )
     np.testing.assert_array_equal(here, there)
     assert capfd.readouterr().out == ""
 
 
 def test_simulators_share_workers_until_the_last_closes(tmp_path):
     (tmp_path / "my_env.py").write_text("import toy_envs\nclass Mine(toy_envs.Clock): pass")
-    environment = ZooEnvironment(plugins.load(f"{tmp_path}/my_env.py:Mine"), workers=1)
-    with environment.simulator(2, 10) as training:
+    environment = PettingZooEnvironment(plugins.load(f"{tmp_path}/my_env.py:Mine"), workers=1)
+    with environment.vector_env(2, 10) as training:
         actions = random_actions(environment.spec, training.reset(0), np.random.default_rng(0))
         training.step(actions)
-        with environment.simulator(4, 10) as evaluation:
+        with environment.vector_env(4, 10) as evaluation:
             evaluation.reset(1)
             (worker,) = evaluation.workers
         assert training.workers == [worker]
@@ -90,18 +92,18 @@ def test_simulators_share_workers_until_the_last_closes(tmp_path):
 def test_a_factory_that_cannot_be_pickled_runs_here():
     lock = threading.Lock()
     with pytest.warns(UserWarning, match="all copies run here.*lock"):
-        record(ZooEnvironment(lambda: lock and toys.Clock(), workers=1), workers=0, steps=1)
+        record(PettingZooEnvironment(lambda: lock and toys.Clock(), workers=1), workers=0, steps=1)
 
 
 def test_an_environment_changed_since_its_import_runs_here(monkeypatch):
     monkeypatch.setattr(toys.Clock, "reward", lambda *_: 42.0)
     with pytest.warns(UserWarning, match="plays differently"):
-        record(ZooEnvironment(toys.Clock, workers=1), workers=0, steps=1)
+        record(PettingZooEnvironment(toys.Clock, workers=1), workers=0, steps=1)
 
 
 def run_into(hazard):
     factory = partial(toys.Hazardous, hazard, at=5, home=os.getpid())
-    record(ZooEnvironment(factory, workers=1), workers=1)
+    record(PettingZooEnvironment(factory, workers=1), workers=1)
 
 
 def test_an_exception_in_a_worker_keeps_its_type_and_traceback():
@@ -129,22 +131,22 @@ def test_a_script_without_a_main_guard_survives_ctrl_c_and_leaves_no_orphan(tmp_
     script = """
         import os, sys, time
         import toy_envs
-        from coterie.envs.zoo import ZooEnvironment
+        from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
 
         def hang():
             print("stuck with JAX" if "jax" in sys.modules else "stuck")
             time.sleep(60)
 
         home = os.getpid()
-        environment = ZooEnvironment(lambda: toy_envs.Hazardous(hang, 5, home), workers=1)
-        simulator = environment.simulator(2, 100)
+        environment = PettingZooEnvironment(lambda: toy_envs.Hazardous(hang, 5, home), workers=1)
+        simulator = environment.vector_env(2, 100)
         simulator.reset(0)
         try:
             print(*simulator.workers, flush=True)
             time.sleep(60)
         except KeyboardInterrupt:
             while True:
-                simulator.step(environment.spec.blank_actions(2))
+                simulator.step(environment.spec.zero_actions(2))
     """
     preamble = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     (tmp_path / "script.py").write_text(preamble + textwrap.dedent(script))

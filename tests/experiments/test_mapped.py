@@ -11,7 +11,7 @@ from tiny_worlds import SMALL_REPLAY, Roles
 
 import coterie
 from coterie.experiments import job, local
-from coterie.training import convoy
+from coterie.training import multi_seed
 
 SETTINGS = {**SMALL_REPLAY, "learner.actor_every": 2, "run.checkpoint_seconds": 0}
 BROKE_UP = "goes on alone"
@@ -21,7 +21,7 @@ TASK = {"steps": 480, "settings": SETTINGS, "progress": False}
 @pytest.fixture
 def convoys(monkeypatch):
     """Sweeps train in this process. Gives the number of seeds in each convoy that set out."""
-    sizes, form = [], convoy.Convoy.__init__
+    sizes, form = [], multi_seed.MultiSeedTrainer.__init__
 
     def here(jobs, workers, asked_to_stop, mapped):
         for load in job.loads(jobs, mapped):
@@ -32,7 +32,7 @@ def convoys(monkeypatch):
         sizes.append(len(members))
 
     monkeypatch.setattr(local, "run_locally", here)
-    monkeypatch.setattr(convoy.Convoy, "__init__", counted)
+    monkeypatch.setattr(multi_seed.MultiSeedTrainer, "__init__", counted)
     return sizes
 
 

@@ -10,16 +10,16 @@ import pytest
 
 import coterie
 from coterie import InputError, RunError, cli
-from coterie.digest import digest
+from coterie._internal.digest import digest
 from coterie.experiments import local
 from coterie.experiments.design import design
 from coterie.experiments.job import Failure, Job
 
 OWN = """
-from coterie.envs import catalogue
+from coterie.envs import registry
 
 def make(broken=False):
-    return 1 / 0 if broken else catalogue.make("speaker-listener", {})
+    return 1 / 0 if broken else registry.make("speaker-listener", {})
 """
 
 FILE = """

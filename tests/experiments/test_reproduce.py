@@ -9,6 +9,8 @@ import tomli_w
 
 import coterie
 from coterie import InputError, Run, RunError, cli
+from coterie.config.keys import flatten
+from coterie.config.resolve import resolve
 from coterie.experiments import local, page
 from coterie.experiments.design import design
 from coterie.experiments.job import Failure
@@ -16,8 +18,6 @@ from coterie.experiments.reproduction import paper, scores, timing, verdicts
 from coterie.experiments.reproduction.budget import budgeted
 from coterie.experiments.reproduction.paper import PAPERS, Paper
 from coterie.runs.folder import read_toml
-from coterie.training.recipes import flatten
-from coterie.training.resolve import resolve
 
 DATA = Path(__file__).parents[2] / "docs" / "data"
 
@@ -86,7 +86,7 @@ def test_at_full_scale_the_runs_are_those_of_the_sweep_file(name):
 def test_a_method_gets_the_longest_default_of_its_rivals_even_if_they_are_not_run():
     published, settings = scaled("thesis", "tuned", "maddpg-shared on reference", 0.5)
     own, rival = (resolve("reference", {}, {"algo": a})[0] for a in ("maddpg-shared", "maddpg"))
-    assert settings["steps"] == rival.headline.steps / 2 > own.headline.steps / 2
+    assert settings["steps"] == rival.top.steps / 2 > own.top.steps / 2
     assert published == 250_000
 
 
@@ -121,7 +121,7 @@ def test_a_mistake_is_refused_with_nothing_written(pretend, options, message):
 
 
 def test_the_estimate_counts_what_is_left_and_the_same_command_does_only_that(pretend, monkeypatch):
-    monkeypatch.setattr("coterie.machine.usable_cores", lambda: 2)
+    monkeypatch.setattr("coterie._internal.machine.usable_cores", lambda: 2)
     asked = {"only": ["speaker-listener"], "scale": 0.04, "seeds": 2, "out": "out"}
     found = coterie.reproduce("thesis", estimate=True, **asked)
     assert (found["core_seconds"], found["seconds"]) == (6 * 13, 3 * 13)  # 10 s and a start each

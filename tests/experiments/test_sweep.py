@@ -18,9 +18,10 @@ from safetensors.numpy import load_file
 from tiny_worlds import SMALL_REPLAY, Roles
 
 import coterie
-from coterie import InputError, Run, machine
+from coterie import InputError, Run
+from coterie._internal import machine
+from coterie._internal.machine import usable_cores
 from coterie.experiments.cluster import connected
-from coterie.machine import usable_cores
 from coterie.runs.checkpoint import state_files
 
 ENV = "speaker-listener"
@@ -29,7 +30,7 @@ LONG = 160_000  # steps: enough to be caught in the middle of
 
 NO_MAIN_GUARD = """
 import os, sys, coterie
-from coterie.envs import catalogue
+from coterie.envs import registry
 
 PARENT = os.getpid()
 print("the script ran")
@@ -41,7 +42,7 @@ def make(fate):
             raise KeyError("mine")
         if fate == "die":
             os.kill(os.getpid(), 9)
-    return catalogue.make("speaker-listener", {})
+    return registry.make("speaker-listener", {})
 
 grid = {"env.fate": %r}
 coterie.sweep(make, out="out", seeds=1, steps=2000, grid=grid, settings=%r)

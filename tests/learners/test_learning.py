@@ -4,7 +4,7 @@ import pytest
 from tiny_worlds import EXAMPLES, LateRoles, Recall, Roles
 
 import coterie
-from coterie.training.presets import PRESETS, Preset
+from coterie.config.presets import PRESETS, Preset
 
 DISCRETE_ONLY = ("qmix", "vdn", "iql")
 

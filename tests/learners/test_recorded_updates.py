@@ -17,6 +17,7 @@ import coterie
 
 RECORD = Path(__file__).with_name("recorded_updates.jsonl")
 CASES = {case["name"]: case for case in map(json.loads, RECORD.read_text().splitlines())}
+QUICK = ("matd3", "masac", "comix-amortised", "mappo", "patches and facts")
 LOSSES = ("critic_loss", "actor_loss", "entropy", "fact_loss")
 
 
@@ -46,7 +47,9 @@ def test_every_preset_is_on_record():
     assert set(coterie.listing()["algorithms"]) <= set(CASES)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in CASES]
+)
 def test_the_updates_are_those_on_record(name, tmp_path):
     for what, found in measure(CASES[name], tmp_path).items():
         expected = CASES[name][what]

@@ -5,7 +5,7 @@ import numpy as np
 
 from coterie.learners.kinds import build_learner
 from coterie.learners.settings import KINDS
-from coterie.runs.policy import SavedTeam
+from coterie.runs.policy import SavedPolicy
 from coterie.spec import EnvSpec
 
 
@@ -22,5 +22,5 @@ def save_team(folder, *groups, kind="actor-critic", **settings):
 
     team = jax.device_get(build_learner(spec, settings).blank_team())
     path = folder / "policy.safetensors"
-    SavedTeam(jax.tree.map(unlike_the_others, team), spec, settings).save(path)
+    SavedPolicy(jax.tree.map(unlike_the_others, team), spec, settings).save(path)
     return path

@@ -18,13 +18,13 @@ from PIL import Image
 
 import coterie
 from coterie import cli
-from coterie.compilation import random_key
+from coterie._internal.compilation import random_key
+from coterie.config.keys import flatten
+from coterie.config.resolve import resolve
 from coterie.learners.replay import Experience
 from coterie.runs.checkpoint import Checkpoints
-from coterie.runs.policy import SavedTeam
+from coterie.runs.policy import SavedPolicy
 from coterie.training.loop import Loop
-from coterie.training.recipes import flatten
-from coterie.training.resolve import resolve
 
 ROUNDS, WARM_UP = 800, 666
 
@@ -88,13 +88,13 @@ def test_open_and_empty_ranges_train_with_finite_weights(awkward):
     assert moves.dtype == OPEN.dtype and np.isfinite(moves).all()
     assert (np.ptp(moves, axis=0) > 5).tolist() == [True, True, True, False]
     assert awkward.run.metrics[-1]["updates"] > 20
-    assert all(np.isfinite(x).all() for x in jax.tree.leaves(SavedTeam.load(awkward.run).team))
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(SavedPolicy.load(awkward.run).team))
 
 
 def test_nested_actions_keep_their_form_and_every_head_learns(awkward, loop):
     assert {type(action) for action in actions_of(SCOUT, awkward.received)} == {dict}
     assert {type(action) for action in actions_of(LATE, awkward.received)} == {tuple}
-    teams = (loop.init().learner.team, SavedTeam.load(awkward.run).team)
+    teams = (loop.init().learner.team, SavedPolicy.load(awkward.run).team)
     for index, group in enumerate(loop.spec.groups):
         first, last = (np.asarray(team.brains[index].trunks[0].layers[-1].bias) for team in teams)
         assert all((first != last)[branch.columns].all() for branch in group.branches)
@@ -115,7 +115,7 @@ def test_all_fields_of_a_row_are_of_one_copy_agent_and_step(awkward, loop, repla
     np.testing.assert_allclose(replay.reward, alive * Awkward.reward(tag, number, step + 1), 1e-6)
     np.testing.assert_array_equal(replay.done, step[..., 0] + 1 == Awkward.length(tag[..., 0]))
     sent = [[step[SCOUT]["move"] for step in copy] for copy in awkward.received]
-    stored = loop.spec.groups[0].does.decode(replay.actions[0][:, :, 0])["move"]
+    stored = loop.spec.groups[0].action_codec.decode(replay.actions[0][:, :, 0])["move"]
     np.testing.assert_array_equal(stored, np.swapaxes(sent, 0, 1))
 
 
@@ -201,7 +201,7 @@ def play(policy, tag):
 
 def test_evaluation_is_the_loaded_policy_whatever_the_noise_and_seed(awkward, tmp_path):
     run = coterie.Run(shutil.copytree(awkward.run, tmp_path / "run"))
-    saved, expected = SavedTeam.load(run), play(coterie.load(run), tag=4)
+    saved, expected = SavedPolicy.load(run), play(coterie.load(run), tag=4)
     for seed, noise in enumerate([0.0, 5.0]):
         noisy = saved.settings.model_copy(update={"noise": noise})
         saved._replace(settings=noisy).save(run.policy_file())
@@ -217,7 +217,7 @@ def test_evaluation_is_the_loaded_policy_whatever_the_noise_and_seed(awkward, tm
 
 def test_init_takes_the_networks_and_masks_hold_against_huge_logits(awkward, tmp_path):
     start = coterie.Run(shutil.copytree(awkward.run, tmp_path / "start"))
-    saved = SavedTeam.load(start)
+    saved = SavedPolicy.load(start)
     huge = jax.tree.map(lambda weights: 1e4 * weights, saved.team.brains)
     saved._replace(team=saved.team._replace(brains=huge)).save(start.policy_file())
     words = [f"--config={start}/config.toml", f"--init={start}", f"--out={tmp_path}/next"]
@@ -226,7 +226,7 @@ def test_init_takes_the_networks_and_masks_hold_against_huge_logits(awkward, tmp
     assert [record["step"] for record in run.metrics] == [2100, 4002]
     assert run.metrics[0]["updates"] == awkward.run.metrics[0]["updates"]
     for found, wanted in zip(
-        *map(jax.tree.leaves, (SavedTeam.load(run).team.brains, huge)), strict=True
+        *map(jax.tree.leaves, (SavedPolicy.load(run).team.brains, huge)), strict=True
     ):
         np.testing.assert_allclose(found, wanted, atol=1)
 

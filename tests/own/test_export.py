@@ -16,8 +16,8 @@ from own.teams import save_team
 
 import coterie
 from coterie import cli
-from coterie.runs.export.translation import to_onnx
-from coterie.runs.policy import SavedTeam
+from coterie.exporting.translation import to_onnx
+from coterie.runs.policy import SavedPolicy
 from coterie.spec import Group, Observation
 from coterie.spec.spaces import leaves, pick
 
@@ -108,7 +108,7 @@ def episodes(policy, agent):
     space.seed(0)
     apart = group.masks and "action_mask" not in getattr(space, "spaces", ())
     seen = [[space.sample() for _ in range(BATCH)] for _ in range(STEPS)]
-    masks = rng.integers(0, 2, (STEPS, BATCH, group.does.mask_size), np.int8)
+    masks = rng.integers(0, 2, (STEPS, BATCH, group.action_codec.mask_size), np.int8)
     done = [[] for _ in seen]
     for episode in range(BATCH):
         policy.reset()
@@ -149,7 +149,7 @@ def assert_agree(found, wanted):
 def test_every_kind_of_policy_agrees_with_load(tmp_path, case):
     group, settings = CASES[case]
     path = save_team(tmp_path, group, **settings)
-    team = SavedTeam.load(path).team
+    team = SavedPolicy.load(path).team
 
     @jax.jit
     def values(observations, actions):
@@ -186,7 +186,7 @@ def test_the_command_is_quiet_and_exports_the_best_on_request(awkward, tmp_path,
     file = tmp_path / "new/folder/scout_1.onnx"
     notes = {note.key: note.value for note in onnx.load(file).metadata_props}
     assert notes["agent"] == "scout/1"
-    assert int(notes["step"]) == SavedTeam.load(awkward.run, best=True).step == 2100
+    assert int(notes["step"]) == SavedPolicy.load(awkward.run, best=True).step == 2100
     for folder in (tmp_path.parent, Path(coterie.__file__).parent, sys.prefix):
         assert str(folder).encode() not in file.read_bytes()
 

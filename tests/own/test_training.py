@@ -15,9 +15,10 @@ from own.playgrounds import Metronome, Still, TugOfWar
 from PIL import Image
 
 import coterie
-from coterie import cli, plugins
-from coterie.runs.policy import SavedTeam
-from coterie.training.evaluation import Trial
+from coterie import cli
+from coterie._internal import plugins
+from coterie.evaluation.evaluator import Evaluator
+from coterie.runs.policy import SavedPolicy
 
 METRONOME = "own.playgrounds:Metronome"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -70,7 +71,7 @@ def stopped(tmp_path_factory):
 @pytest.mark.parametrize(("ending", "value"), [("time", 10), ("death", 1 / (1 - 0.9 * 0.8))])
 def test_values_bootstrap_past_a_time_limit_but_not_past_a_termination(tmp_path, ending, value):
     run = train(Metronome, tmp_path, 2000, VALUES | {"env.ending": ending, "learner.n_step": 1})
-    utility = SavedTeam.load(run).team.brains[0]
+    utility = SavedPolicy.load(run).team.brains[0]
     # A constant observation is standardised to zero.
     np.testing.assert_allclose(utility.net(np.zeros((2, 2), np.float32)), value, rtol=0.1)
 
@@ -83,8 +84,8 @@ def test_rivals_in_a_turn_based_game_each_follow_their_own_reward(tmp_path):
 
 
 def test_long_episodes_are_evaluated_less_unless_a_number_is_given(tmp_path, monkeypatch):
-    asked, score = [], Trial.score
-    monkeypatch.setattr(Trial, "score", lambda t, *a: asked.append(t.episodes) or score(t, *a))
+    asked, score = [], Evaluator.score
+    monkeypatch.setattr(Evaluator, "score", lambda t, *a: asked.append(t.episodes) or score(t, *a))
     settings = {key: value for key, value in VALUES.items() if key != "run.eval_episodes"}
     settings |= {"run.eval_every": 400, "env.ending": "never"}
     for length, more in [(4, {}), (100, {}), (100, {"run.eval_episodes": 3})]:
@@ -143,7 +144,7 @@ def test_a_bad_value_stops_the_run_and_spares_its_checkpoint(tmp_path, capfd, fa
     assert cli.run(["train", METRONOME, f"--out={tmp_path}", *words(settings)]) == 1
     message = capfd.readouterr().err
     assert "Agent 'right'" in message and "step 50" in message and told in message
-    assert 60 <= SavedTeam.load(tmp_path).step < 100
+    assert 60 <= SavedPolicy.load(tmp_path).step < 100
     mended = coterie.resume(tmp_path, steps=120, env=lambda fault: Metronome(), progress=False)
     assert mended.metrics[-1]["updates"] == (120 - 20) // 2
 
@@ -234,7 +235,7 @@ def test_nan_in_a_jax_world_is_named_by_agent_field_and_step(tmp_path):
 
     with pytest.raises(coterie.RunError, match=r"reward of agent tug_1 .* at step 14\b"):
         train(lambda: Leaky(2, 0.0), tmp_path, 100, TINY)
-    assert SavedTeam.load(tmp_path).step < 14
+    assert SavedPolicy.load(tmp_path).step < 14
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coterie.spec import ActionCodec, ObservationCodec
-from coterie.spec.spaces import Misfit, leaves, pick, space_from_json, space_to_json
+from coterie.spec.spaces import SpaceMismatch, leaves, pick, space_from_json, space_to_json
 
 SHAPES = st.sampled_from([(), (1,), (3,), (2, 2)])
 SEEDS = st.integers(0, 2**16)
@@ -128,7 +128,9 @@ def test_masks_land_on_their_columns(space, mask, expected):
 
 
 def test_a_mask_of_the_wrong_size_is_refused():
-    with pytest.raises(Misfit, match=r"action_mask has 1 entries, but Discrete\(3\) needs 3"):
+    with pytest.raises(
+        SpaceMismatch, match=r"action_mask has 1 entries, but Discrete\(3\) needs 3"
+    ):
         ActionCodec(Discrete(3)).legal([1])
 
 
@@ -152,5 +154,5 @@ def test_images_stay_uint8_with_channels_last_and_shrink_by_block_means():
 )
 def test_an_unreadable_observation_names_its_field(observation, message):
     codec = ObservationCodec(Dict(cell=Discrete(19, start=2), grid=Box(0, 1, (2, 3))), 100)
-    with pytest.raises(Misfit, match=message):
+    with pytest.raises(SpaceMismatch, match=message):
         codec.vector(observation)

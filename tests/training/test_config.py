@@ -7,16 +7,16 @@ import tomli_w
 from tiny_worlds import Recall
 
 import coterie
-from coterie.envs.catalogue import DESCRIPTIONS
-from coterie.envs.world import start
+from coterie.config import recipes
+from coterie.config.presets import PRESETS
+from coterie.config.resolve import fitting, read_config, resolve
+from coterie.config.schema import RunSettings, TopLevel
+from coterie.envs.registry import DESCRIPTIONS
+from coterie.envs.world import reset_copies
+from coterie.evaluation.evaluator import Evaluator
 from coterie.learners.settings import KINDS
-from coterie.training import recipes
 from coterie.training.collectors import WorldCollector
-from coterie.training.config import Headline, RunSettings
-from coterie.training.evaluation import Trial
 from coterie.training.loop import Loop
-from coterie.training.presets import PRESETS
-from coterie.training.resolve import fitting, read_config, resolve
 
 
 def settle(env="reference", file=None, **flags):
@@ -27,7 +27,7 @@ def settle(env="reference", file=None, **flags):
 def test_flags_beat_the_file_which_beats_the_recipe():
     file = {"learner.gamma": 0.5, "learner.tau": 0.5, "seed": 4}
     config = settle(file=file, learner__gamma=0.25)
-    assert (config.learner.gamma, config.learner.tau, config.headline.seed) == (0.25, 0.5, 4)
+    assert (config.learner.gamma, config.learner.tau, config.top.seed) == (0.25, 0.5, 4)
     assert settle(recipe="paper").learner.tau == 0.01  # the thesis's
 
 
@@ -60,7 +60,7 @@ def test_every_config_keeps_its_definition_and_repeats_itself(env):
 
 
 def test_recipes_hold_only_real_keys():
-    known = {*Headline.model_fields, *(f"run.{key}" for key in RunSettings.model_fields)}
+    known = {*TopLevel.model_fields, *(f"run.{key}" for key in RunSettings.model_fields)}
     known |= {f"learner.{key}" for kind in KINDS.values() for key in kind.model_fields}
     for entry, recipe, name in itertools.product(
         [*DESCRIPTIONS, "crowd"], recipes.RECIPES, PRESETS
@@ -101,7 +101,7 @@ def program(env, flags):
     config, world = resolve(env, {}, flags)
     loop = Loop(config, world)
     state = loop.init()
-    copies = jax.eval_shape(lambda key: start(world, loop.copies, key), state.key)
+    copies = jax.eval_shape(lambda key: reset_copies(world, loop.copies, key), state.key)
     state = state._replace(
         storage=jax.eval_shape(loop.replay.empty), worlds={"copies": copies, "standing": None}
     )
@@ -155,7 +155,7 @@ def test_an_own_presets_change_that_would_do_nothing_is_refused(tmp_path):
 @pytest.mark.parametrize("algo", ["maddpg", "mappo"])
 def test_a_runs_config_serves_another_algorithm(small_run, algo):
     config, _ = resolve(None, recipes.flatten(small_run.config), {"algo": algo})
-    assert (config.headline.algo, config.learner.hidden) == (algo, (16,))
+    assert (config.top.algo, config.learner.hidden) == (algo, (16,))
 
 
 def test_a_long_world_is_cut_only_if_asked():
@@ -182,6 +182,6 @@ def test_a_worlds_figure_never_displaces_a_score():
     def always_zero():
         return lambda view: (np.tile(np.float32([1, 0]), (len(view.alive), 2, 1)),)
 
-    scores, _ = Trial(Boastful(), 4, 10).score(always_zero, seed=0)
+    scores, _ = Evaluator(Boastful(), 4, 10).score(always_zero, seed=0)
     assert (scores["env_return"], scores["env_seconds"]) == (99, 7)
     assert scores["return_mean"] <= 1

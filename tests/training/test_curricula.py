@@ -3,9 +3,9 @@ import pytest
 from tiny_worlds import SMALL_REPLAY, timeless, weights
 
 import coterie
-from coterie.envs.contract import Step
-from coterie.training.resolve import resolve
-from coterie.training.syllabus import Syllabus
+from coterie.config.resolve import resolve
+from coterie.envs.base import Step
+from coterie.training.curriculum import Curriculum
 
 STAGES = """
 [[stages]]
@@ -18,8 +18,8 @@ steps = 800
 """
 
 
-def syllabus(**flags):
-    return Syllabus.of(*resolve("reference", {}, flags), "reference")
+def curriculum(**flags):
+    return Curriculum.of(*resolve("reference", {}, flags), "reference")
 
 
 @pytest.mark.parametrize(
@@ -31,12 +31,12 @@ def syllabus(**flags):
     ],
 )
 def test_the_thesis_curricula_end_on_the_full_task(name, dial, values):
-    assert syllabus(curriculum=name).dials[dial].tolist() == values
+    assert curriculum(curriculum=name).dials[dial].tolist() == values
 
 
 @pytest.mark.parametrize(("share", "stage"), [(0.49, 0), (0.5, 1)])
 def test_a_stage_ends_on_success_in_training_episodes(share, stage):
-    plan = syllabus(stages=[{"env": {"goal_choices": 1}, "success": 0.5}])
+    plan = curriculum(stages=[{"env": {"goal_choices": 1}, "success": 0.5}])
     step = Step(None, None, np.ones(200, bool), None, {}, {"success": np.full(200, share)})
     once = plan.after(plan.start(), step)
     assert once.stage == 0  # too few episodes to judge
@@ -70,4 +70,4 @@ def test_stages_show_in_the_log_survive_a_resume_and_leave_evaluation_alone(tmp_
 )
 def test_a_faulty_stage_is_refused(stage, complaint):
     with pytest.raises(coterie.InputError, match=complaint):
-        syllabus(stages=[stage])
+        curriculum(stages=[stage])

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from coterie.envs import catalogue
-from coterie.training import linguistics
-from coterie.training.evaluation import Trial
-from coterie.training.lexicon import describe, mutual_information
+from coterie.communication.lexicon import describe, mutual_information
+from coterie.envs import registry
+from coterie.evaluation import language as linguistics
+from coterie.evaluation.evaluator import Evaluator
 
 IDENTITY, SHIFTED = np.eye(3, dtype="float32"), np.roll(np.eye(3, dtype="float32"), 1, axis=1)
 
 
 @pytest.fixture(scope="module")
 def trial():
-    return Trial(catalogue.make("speaker-listener", {}), 500, 25)
+    return Evaluator(registry.make("speaker-listener", {}), 500, 25)
 
 
 def team(speak=lambda goal, time: goal, understand=lambda heard, time: heard):

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from tiny_worlds import SMALL_REPLAY, Roles, timeless, weights
 
 import coterie
-from coterie.runs.policy import SavedTeam
+from coterie.runs.policy import SavedPolicy
 
 
 def train(out, env="reference", steps=1600, changes=None, **more):
@@ -44,7 +44,7 @@ def test_evaluating_and_saving_do_not_change_the_weights_but_the_seed_does(small
 
 def test_best_is_the_policy_that_evaluated_best(small_run):
     top = max(small_run.metrics, key=lambda record: record["return_mean"])
-    assert SavedTeam.load(small_run, best=True).step == top["step"]
+    assert SavedPolicy.load(small_run, best=True).step == top["step"]
 
 
 def test_evaluate_agrees_with_the_policy_played_through_pettingzoo(small_run):

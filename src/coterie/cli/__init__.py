@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError
 
 import coterie
+from coterie._internal.console import console
 from coterie.cli import commands, experiments
-from coterie.console import console
 from coterie.errors import InputError, RunError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130

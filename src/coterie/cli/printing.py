@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from coterie.console import duration, figure, headline_scores, symbol_name
+from coterie._internal.console import duration, figure, headline_scores, symbol_name
 
 out = Console(markup=False, highlight=False, emoji=False)
 

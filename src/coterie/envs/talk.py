@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, model_validator
 
+from coterie._internal.options import Options
 from coterie.envs.world import World
-from coterie.options import Options
 from coterie.spec import Speaker
 
 ARRIVED = 0.15  # an agent that ends closer than this to its goal has succeeded

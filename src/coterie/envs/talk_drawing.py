@@ -4,7 +4,7 @@ import colorsys
 
 import numpy as np
 
-from coterie.console import symbol_name
+from coterie._internal.console import symbol_name
 from coterie.envs.canvas import INK, WHITE, Canvas, Colour, Point, Values, direction, tint
 from coterie.envs.talk import ARRIVED, COLOURS
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from coterie.compilation import compiled, random_key
-from coterie.envs.contract import Environment, Simulator, Step
+from coterie._internal.compilation import compiled, random_key
+from coterie.envs.base import Environment, Step, VectorEnv
 from coterie.errors import InputError
 from coterie.spec import Actions, View
 
@@ -50,8 +50,8 @@ class World(Environment):
         """RGB frames of the step between two states, whose leaves are NumPy arrays here."""
         raise InputError(f"{type(self).__name__} cannot be watched: give it a draw method.")
 
-    def simulator(self, copies: int, max_steps: int, *, render: bool = False) -> Simulator:
-        return WorldSimulator(self, copies, max_steps)
+    def vector_env(self, copies: int, max_steps: int, *, render: bool = False) -> VectorEnv:
+        return WorldVectorEnv(self, copies, max_steps)
 
 
 class Copies(NamedTuple):
@@ -62,12 +62,12 @@ class Copies(NamedTuple):
     key: PRNGKeyArray
 
 
-def start(world: World, copies: int, key: PRNGKeyArray) -> Copies:
+def reset_copies(world: World, copies: int, key: PRNGKeyArray) -> Copies:
     keys = jax.random.split(key, copies + 1)
     return Copies(jax.vmap(world.reset)(keys[1:]), jnp.zeros(copies, jnp.int32), keys[0])
 
 
-def advance(
+def step_copies(
     world: World, copies: Copies, actions: Actions, max_steps: int
 ) -> tuple[Copies, Step, Any]:
     """Step all copies and reset those that end. Also gives the states before any reset."""
@@ -96,17 +96,17 @@ def advance(
     return Copies(states, jnp.where(done, 0, copies.ages + 1), keys[-1]), step, reached
 
 
-class WorldSimulator(Simulator):
+class WorldVectorEnv(VectorEnv):
     """A world stepped from Python, for evaluation and PettingZoo."""
 
     def __init__(self, world: World, copies: int, max_steps: int) -> None:
         def begin(key: PRNGKeyArray) -> tuple[Copies, View]:
-            started = start(world, copies, key)
+            started = reset_copies(world, copies, key)
             return started, jax.vmap(world.observe)(started.states)
 
         self.world = world
         self._begin = compiled(begin)
-        self._advance = compiled(lambda now, actions: advance(world, now, actions, max_steps))
+        self._advance = compiled(lambda now, actions: step_copies(world, now, actions, max_steps))
 
     def reset(self, seed: int) -> View:
         self.copies, view = self._begin(random_key(seed))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 import coterie
-from coterie import plugins
-from coterie.envs import catalogue
+from coterie._internal import plugins
+from coterie.envs import registry
 from coterie.experiments import statistics
 from coterie.experiments.pooling import Task
 from coterie.experiments.results import Result
@@ -58,7 +58,7 @@ def _by_preference(task: Task) -> list[Result]:
 
 def _has_own_code(result: Result) -> bool:
     names = (str(result.settings.get(key, "")) for key in ("algo", "learner.mixer"))
-    built_in = result.settings["environment"] in catalogue.DESCRIPTIONS
+    built_in = result.settings["environment"] in registry.DESCRIPTIONS
     return not built_in or any(map(plugins.is_reference, names))
 
 

@@ -13,7 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from coterie.console import console, duration, headline_scores
+from coterie._internal.console import console, duration, headline_scores
 from coterie.experiments.job import Failure, Job
 
 LINE_SECONDS = 30

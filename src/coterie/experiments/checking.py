@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from coterie.digest import digest
-from coterie.envs import catalogue
-from coterie.envs.zoo.shipping import ship
+from coterie._internal.digest import digest
+from coterie._internal.pickling import pickle_by_value
+from coterie.config.presets import Preset
+from coterie.config.resolve import objection, resolve
+from coterie.envs import registry
 from coterie.errors import InputError
 from coterie.experiments.design import Cell
 from coterie.experiments.finding import identity
@@ -15,8 +17,6 @@ from coterie.experiments.job import Failure
 from coterie.learners.settings import KINDS
 from coterie.runs.folder import slug
 from coterie.training.api import fingerprints
-from coterie.training.presets import Preset
-from coterie.training.resolve import objection, resolve
 from coterie.training.trainer import Trainer
 
 PROCESS_BYTES = 700 * 10**6  # a worker with JAX loaded and a run compiled, but for its replay
@@ -60,7 +60,7 @@ def check(cells: Sequence[Cell]) -> Verdict:
             if cell.explicit or not _cannot_serve(cell):
                 where = f"{cell}: " if len(cells) > 1 else ""
                 raise InputError(f"{where}{mistake}") from None
-            unfit.append((cell, f"{catalogue.name_of(cell.source)}: {mistake}"))
+            unfit.append((cell, f"{registry.name_of(cell.source)}: {mistake}"))
         except Exception as crash:
             verdict.crashed[str(cell)] = Failure.of(crash)
             crashes.append(crash)
@@ -80,7 +80,7 @@ def check(cells: Sequence[Cell]) -> Verdict:
 
 def _condition(cell: Cell) -> Condition:
     config, environment = resolve(cell.source, cell.file, cell.flags)
-    head, named = config.headline, isinstance(cell.source, str)
+    head, named = config.top, isinstance(cell.source, str)
     source = head.environment if named else cell.source
     trainer = Trainer(config, environment, source)
     trainer.warm_start()
@@ -118,7 +118,7 @@ def _cannot_serve(cell: Cell) -> bool:
 
 def _shipped(factory: Any) -> bytes:
     try:
-        return ship(factory)
+        return pickle_by_value(factory)
     except Exception as error:
         raise InputError(
             f"The environment cannot be sent to another process ({error}). Open files, locks and "

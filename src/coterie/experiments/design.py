@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from coterie.envs import catalogue
+from coterie.config.keys import FlatSettings, flatten
+from coterie.config.resolve import beside, read_config
+from coterie.envs import registry
 from coterie.errors import InputError, unknown
 from coterie.experiments.text import written
 from coterie.runs.folder import Location
-from coterie.training.recipes import Layer, flatten
-from coterie.training.resolve import beside, read_config
 
 KEYS = ("environments", "algos", "seeds", "grid", "cases")
 DEFAULT_SEEDS = 3  # the fewest that a report gives intervals for
@@ -26,10 +26,10 @@ Seeds = int | str | Sequence[int]
 class Cell:
     """What `resolve` takes, and what to call it."""
 
-    source: catalogue.Source
-    file: Layer
-    flags: Layer
-    varied: Layer  # what sets it apart from other cells of its environment and algorithm
+    source: registry.Source
+    file: FlatSettings
+    flags: FlatSettings
+    varied: FlatSettings  # what sets it apart from other cells of its environment and algorithm
     name: str | None  # a case's own
     explicit: bool  # a case that names its environment, where others are part of a product
 
@@ -47,7 +47,7 @@ class Cell:
 
     @property
     def task(self) -> str:
-        return ", ".join([catalogue.name_of(self.source), *self.variations])
+        return ", ".join([registry.name_of(self.source), *self.variations])
 
     def __str__(self) -> str:
         return f"{self.method} on {self.task}"
@@ -59,7 +59,7 @@ class Design:
     seeds: list[int]
 
 
-def design(config: Location | None, asked: Mapping[str, Any], flags: Layer) -> Design:
+def design(config: Location | None, asked: Mapping[str, Any], flags: FlatSettings) -> Design:
     """`asked` replaces entries of the config's [sweep] table, and `flags` outrank all settings."""
     file = read_config(config) if config else {}
     table = _checked(file.pop("sweep", {}))
@@ -91,7 +91,11 @@ def design(config: Location | None, asked: Mapping[str, Any], flags: Layer) -> D
 
 
 def _cells(
-    case: Layer, environments: list[Any], grid: Layer, file: Layer, flags: Layer
+    case: FlatSettings,
+    environments: list[Any],
+    grid: FlatSettings,
+    file: FlatSettings,
+    flags: FlatSettings,
 ) -> list[Cell]:
     own = {key: value for key, value in case.items() if key not in ("name", "environment")}
     explicit = "environment" in case
@@ -132,7 +136,7 @@ def _checked(table: Any) -> dict[str, Any]:
     return checked
 
 
-def _grid(grid: Any) -> Layer:
+def _grid(grid: Any) -> FlatSettings:
     if not isinstance(grid, Mapping):
         raise InputError('sweep.grid must be a table, such as {"learner.gamma" = [0.8, 0.9]}.')
     for key, values in (axes := flatten(grid)).items():
@@ -142,7 +146,7 @@ def _grid(grid: Any) -> Layer:
     return axes
 
 
-def _case(case: Any) -> Layer:
+def _case(case: Any) -> FlatSettings:
     if not isinstance(case, Mapping):
         raise InputError(f"The case {case!r} must be a table of settings, under [[sweep.cases]].")
     if "seed" in case:

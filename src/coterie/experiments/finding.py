@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from coterie.config.keys import flatten
 from coterie.experiments.text import natural
 from coterie.runs.folder import CONFIG, METRICS, STATUS, Run
-from coterie.training.recipes import flatten
 
 
 def is_run(folder: Path) -> bool:

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from coterie.compilation import accelerator_memory
+from coterie._internal.compilation import accelerator_memory
+from coterie.config.keys import flatten
+from coterie.config.resolve import resolve
 from coterie.errors import InputError, RunError
 from coterie.runs.folder import Run
 from coterie.training.api import fingerprints, resume, resuming
-from coterie.training.convoy import train_together
-from coterie.training.recipes import flatten
-from coterie.training.resolve import resolve
+from coterie.training.multi_seed import train_together
 
 LOG = "log.txt"
 LOOK_SECONDS = 0.5  # how often a sweep looks at its jobs
@@ -123,7 +123,7 @@ def _require_same_code(run: Run, factory: Any) -> None:
     if recorded.keys() <= {"factory"}:  # which came with the job
         return
     config, _ = resolve(factory, flatten(run.config), {})
-    for part, now in fingerprints(config, factory or config.headline.environment).items():
+    for part, now in fingerprints(config, factory or config.top.environment).items():
         if recorded.get(part, now) != now:
             raise RunError(
                 f"The code of the {part} is not what it was when the sweep began. "

@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain
 from multiprocessing import connection
 
-from coterie import machine, processes
-from coterie.compilation import accelerator_memory
-from coterie.console import notice, size
+from coterie._internal import machine, processes
+from coterie._internal.compilation import accelerator_memory
+from coterie._internal.console import notice, size
 from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job, loads
 
 USABLE_MEMORY = 0.9

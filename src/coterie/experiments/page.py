@@ -10,7 +10,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 import coterie
-from coterie.console import duration, symbol_name
+from coterie._internal.console import duration, symbol_name
 from coterie.experiments import figures
 from coterie.experiments.animation import Animation, animate
 from coterie.experiments.figures import Look

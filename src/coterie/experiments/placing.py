@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from coterie.console import notice
+from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.experiments.checking import Condition
 from coterie.experiments.finding import find_runs, identity

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from coterie.config.keys import FlatSettings, flatten
 from coterie.errors import InputError
 from coterie.experiments.finding import find_runs, identity, is_run
 from coterie.runs.folder import Location, Run
-from coterie.training.recipes import Layer, flatten
 
 STATES = {
     "running": "still training, or killed",
@@ -25,7 +25,7 @@ STATES = {
 class Result:
     run: Run
     name: str
-    settings: Layer
+    settings: FlatSettings
     code: dict[str, str]
     label: str | None
     records: list[dict[str, Any]]

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from coterie import processes
+from coterie._internal import processes
 
 if __name__ == "__main__":
     channel = processes.attach()

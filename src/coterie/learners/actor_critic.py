@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from coterie.compilation import drawn
+from coterie._internal.compilation import drawn
 from coterie.learners.base import (
     LearnerState,
     Losses,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from coterie.compilation import compiled, settled
+from coterie._internal.compilation import barrier, compiled
 from coterie.spec import Actions, Transition, View
 
 Storage = dict[str, Array]  # per dtype: (rows, copies, width)
@@ -81,7 +81,7 @@ class Replay:
         return compiled(mark, donate_argnums=0)(storage, round_)
 
     def get(self, storage: Storage, round_: Int[Array, "..."], copy: Any) -> Transition:
-        index = settled(round_ % self.rows * self.copies + copy)
+        index = barrier(round_ % self.rows * self.copies + copy)
         picked = {
             shelf: rows.reshape(-1, rows.shape[-1]).at[index].get(mode="promise_in_bounds")
             for shelf, rows in storage.items()
@@ -104,7 +104,7 @@ class Experience(NamedTuple):
         """The round and copy at which each of `count` random windows starts."""
         oldest = jnp.maximum(self.rounds - self.replay.rows, 0)
         choices = (self.rounds - oldest - window + 1) * self.replay.copies
-        drawn = settled(jax.random.bits(key, (count,)) % jnp.uint32(choices)).astype(jnp.int32)
+        drawn = barrier(jax.random.bits(key, (count,)) % jnp.uint32(choices)).astype(jnp.int32)
         return oldest + drawn // self.replay.copies, drawn % self.replay.copies
 
     def steps(self, start: Array, copy: Array, n_step: int, gamma: float) -> Batch:

@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from coterie import plugins
+from coterie._internal import plugins
+from coterie._internal.options import Options
 from coterie.errors import unknown
-from coterie.options import Options
 from coterie.spec import EnvSpec
 
 MIXERS = ("sum", "monotonic", "unconstrained")
@@ -337,4 +337,4 @@ def _first(spec: EnvSpec, discrete: bool) -> str | None:
 
 
 def _has_images(spec: EnvSpec) -> bool:
-    return any(group.sees.image_shapes for group in spec.groups)
+    return any(group.image_shapes for group in spec.groups)

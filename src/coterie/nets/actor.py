@@ -30,7 +30,7 @@ class Actor(eqx.Module):
             group.branches,
             first_std,
         )
-        widths = [b.size * b.count for b in group.branches] if per_branch else [group.does.width]
+        widths = [b.size * b.count for b in group.branches] if per_branch else [group.action_size]
         self.trunks = tuple(
             plan.mlp(self.encoder.size, width * (2 if first_std else 1), plan.owners(group))
             for width in widths

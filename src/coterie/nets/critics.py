@@ -64,7 +64,7 @@ class OwnCritic(Critic):
     def __init__(self, plan: Blueprint) -> None:
         self.encoders = tuple(Encoder(group, plan) for group in plan.spec.groups)
         self.nets = tuple(
-            plan.mlp(encoder.size + group.does.width, 1, plan.owners(group))
+            plan.mlp(encoder.size + group.action_size, 1, plan.owners(group))
             for group, encoder in zip(plan.spec.groups, self.encoders, strict=True)
         )
 
@@ -122,11 +122,11 @@ class JointCritic(Critic):
         spec, heads, start = plan.spec, [], 0
         for agent, group in enumerate(g for g in spec.groups for _ in g.agents):
             if per == "agent":
-                heads.append((agent, start, start + group.does.width))
+                heads.append((agent, start, start + group.action_size))
             elif per == "branch" and spec.credit:
                 for part, branch in zip(spec.credit[agent], group.branches, strict=True):
                     heads.append((part, start + branch.start, start + branch.columns.stop))
-            start += group.does.width
+            start += group.action_size
         self.per, self.heads = per, tuple(heads)
         self.encoders = () if spec.state_size else tuple(Encoder(g, plan) for g in spec.groups)
         self.net = plan.mlp(overview_size(spec, self.encoders) + start, 1, Owners(len(heads)))
@@ -171,7 +171,7 @@ class PartCritic(Critic):
             (branch.start, branch.columns.stop, tuple(np.argsort(parts).tolist()))
             for branch, parts in zip(group.branches, np.transpose(spec.credit or ()), strict=True)
         )
-        self.net = plan.mlp(spec.facts_size + group.does.width, 1, ANYONE)
+        self.net = plan.mlp(spec.facts_size + group.action_size, 1, ANYONE)
 
     def __call__(
         self, features: Sequence[Features], view: View, actions: Actions, others: Actions | None

@@ -28,8 +28,8 @@ class Encoder(eqx.Module):
 
     def __init__(self, group: Group, plan: Blueprint) -> None:
         owners, build = plan.owners(group), IMAGE_ENCODERS[plan.image_encoder]
-        self.eyes = tuple(build(s, plan.rng, owners.anonymous) for s in group.sees.image_shapes)
-        sensed = FEATURES * len(self.eyes) + group.sees.size
+        self.eyes = tuple(build(s, plan.rng, owners.anonymous) for s in group.image_shapes)
+        sensed = FEATURES * len(self.eyes) + group.vector_size
         self.gru = GRU(sensed, plan.memory, plan.rng, owners) if plan.memory else None
         self.size, self.memory_size = sensed + plan.memory, plan.memory
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from coterie.compilation import drawn
+from coterie._internal.compilation import drawn
 from coterie.spec import Branch
 
 ILLEGAL = -1e30  # the logit of a masked choice: below any other, yet safe to multiply by zero

@@ -5,7 +5,7 @@ import math
 import jax
 from jaxtyping import Array, Float
 
-from coterie.compilation import settled
+from coterie._internal.compilation import barrier
 
 Rows = Float[Array, "*agents rows inputs"]
 Weights = Float[Array, "*agents inputs outputs"]
@@ -25,8 +25,8 @@ def _backward(saved: tuple[Rows, Weights], dy: Array) -> tuple[Rows, Weights]:
     """dW = xᵀ dy. The fast kernel wants its left side stored transposed, so the narrower one is."""
     x, weight = saved
     if x.shape[-1] <= dy.shape[-1]:
-        return dy @ weight.mT, settled(x.mT) @ dy
-    return dy @ weight.mT, settled(settled(dy.mT) @ x).mT
+        return dy @ weight.mT, barrier(x.mT) @ dy
+    return dy @ weight.mT, barrier(barrier(dy.mT) @ x).mT
 
 
 product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _backward)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie import plugins
+from coterie._internal import plugins
 from coterie.errors import InputError
 from coterie.nets.layers import MLP, Linear
 

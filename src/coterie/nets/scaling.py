@@ -55,8 +55,8 @@ class InputScale(NamedTuple):
     def blank(cls, group: Group, learned: bool, pooled: bool, floor: float) -> "InputScale":
         if not learned:
             return cls(None, None)
-        backgrounds = tuple(np.full(shape, 128, np.float32) for shape in group.sees.image_shapes)
-        moments = Moments.blank(1 if pooled else group.size, group.sees.size, floor)
+        backgrounds = tuple(np.full(shape, 128, np.float32) for shape in group.image_shapes)
+        moments = Moments.blank(1 if pooled else group.size, group.vector_size, floor)
         return cls(moments, backgrounds, np.zeros((), np.float32))
 
     def absorb(self, observation: Observation, alive: Array) -> "InputScale":

@@ -48,7 +48,7 @@ class Scorer(eqx.Module):
     action: Linear
 
     def __init__(self, inputs: int, group: Group, plan: Blueprint) -> None:
-        owners, width = plan.owners(group), group.does.width
+        owners, width = plan.owners(group), group.action_size
         self.net = plan.mlp(inputs, 1, owners)
         bound = (inputs + width) ** -0.5
         self.action = Linear(width, plan.hidden[0], plan.rng, owners.anonymous, bound)
@@ -99,7 +99,7 @@ class Searched(Utility):
     ) -> None:
         self.encoder = Encoder(group, plan)
         self.scorer = Scorer(self.encoder.size, group, plan)
-        self.draws, self.elites = (iterations, samples, group.does.width), elites
+        self.draws, self.elites = (iterations, samples, group.action_size), elites
 
     def value(self, features: Features, action: Action) -> PerAgent:
         return self.scorer(features, action)
@@ -133,7 +133,7 @@ class Proposed(Utility):
     ) -> None:
         self.encoder = Encoder(group, plan)
         self.scorer = Scorer(self.encoder.size, group, plan)
-        self.proposal = proposer.mlp(self.encoder.size, group.does.width, plan.owners(group))
+        self.proposal = proposer.mlp(self.encoder.size, group.action_size, plan.owners(group))
         self.samples, self.spread = samples, spread
 
     def value(self, features: Features, action: Action) -> PerAgent:
@@ -160,7 +160,7 @@ class Quadratic(Utility):
     width: int = eqx.field(static=True)
 
     def __init__(self, group: Group, plan: Blueprint) -> None:
-        self.encoder, self.width = Encoder(group, plan), group.does.width
+        self.encoder, self.width = Encoder(group, plan), group.action_size
         outputs = 1 + self.width + self.width**2
         self.net = plan.mlp(self.encoder.size, outputs, plan.owners(group), activation="tanh")
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from coterie.compilation import compiled
-from coterie.console import notice
+from coterie._internal.compilation import compiled
+from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.learners.replay import Replay, Storage
 from coterie.runs.files import Arrays, DamagedFile, load_arrays, save_arrays

@@ -14,7 +14,7 @@ from typing import Any
 import filelock
 import tomli_w
 
-from coterie.console import notice
+from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.runs.files import write_atomically
 

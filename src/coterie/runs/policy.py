@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from coterie.compilation import compiled, healing_cache
+from coterie._internal.compilation import compiled, repairing_cache
 from coterie.errors import InputError, unknown
 from coterie.learners.kinds import build_learner
 from coterie.learners.settings import KINDS, LearnerSettings
@@ -20,10 +20,10 @@ from coterie.runs.folder import Location, Run
 from coterie.runs.trees import from_arrays, to_arrays
 from coterie.spec import EnvSpec, Group, Observation
 from coterie.spec.observations import MASK_KEY
-from coterie.spec.spaces import Misfit
+from coterie.spec.spaces import SpaceMismatch
 
 
-class SavedTeam(NamedTuple):
+class SavedPolicy(NamedTuple):
     team: Team
     spec: EnvSpec
     settings: LearnerSettings
@@ -42,7 +42,7 @@ class SavedTeam(NamedTuple):
         save_arrays(path, to_arrays(self.team), notes)
 
     @classmethod
-    def load(cls, location: Location, best: bool = False) -> "SavedTeam":
+    def load(cls, location: Location, best: bool = False) -> "SavedPolicy":
         path = Path(location).expanduser()
         if not path.exists():
             raise InputError(f"There is no '{path}'. Give a run's folder or a policy file.")
@@ -78,7 +78,7 @@ _RETRAIN = "Use the environment that it was trained on, or train anew."
 
 def load(run: Location, *, best: bool = False) -> "Policy":
     """The policy in a run's folder, or in a policy file alone."""
-    return Policy(SavedTeam.load(run, best))
+    return Policy(SavedPolicy.load(run, best))
 
 
 class Policy:
@@ -88,12 +88,12 @@ class Policy:
     compiled in, and all else but images travels in one row each way, of which we keep views.
     """
 
-    def __init__(self, saved: SavedTeam) -> None:
+    def __init__(self, saved: SavedPolicy) -> None:
         self.spec, self.agents = saved.spec, list(saved.spec.agents)
         self._places = {agent: saved.spec.locate(agent) for agent in self.agents}
         self._lock = threading.Lock()  # calls share the rows
 
-        team, blank = jax.device_put(saved.team), [group.blank(1) for group in self.spec.groups]
+        team, blank = jax.device_put(saved.team), [group.zeros(1) for group in self.spec.groups]
         numbers = [seen._replace(images=()) for seen in blank]
         layout = (numbers, team.blank_memory(self.spec, 1))
         self._images = [seen.images for seen in blank]
@@ -107,10 +107,10 @@ class Policy:
 
         self._question = _row_for(layout)
         self._seen, self._memory = unpack(self._question, self._images)
-        results = ([np.zeros((1, g.size, g.does.width)) for g in self.spec.groups], self._memory)
+        results = ([np.zeros((1, g.size, g.action_size)) for g in self.spec.groups], self._memory)
         self._answer = _row_for(results)
         self._flats, self._next_memory = _cut(self._answer, results)
-        with healing_cache(), jax.default_device(jax.devices("cpu")[0]):
+        with repairing_cache(), jax.default_device(jax.devices("cpu")[0]):
             self._act = compiled(act).lower(self._question, self._images).compile()
 
     def reset(self, *agents: Any) -> None:
@@ -140,11 +140,15 @@ class Policy:
         try:
             seen.vector[0, place] = _finite_vector(group, observation)
             if seen.images:
-                for slot, image in zip(seen.images, group.sees.images(observation), strict=True):
+                for slot, image in zip(
+                    seen.images, group.observation_codec.images(observation), strict=True
+                ):
                     slot[0, place] = image
             if group.masks:
-                seen.mask[0, place] = group.does.legal(_mask(group, agent, observation, infos))
-        except Misfit as misfit:
+                seen.mask[0, place] = group.action_codec.legal(
+                    _mask(group, agent, observation, infos)
+                )
+        except SpaceMismatch as misfit:
             raise InputError(f"Agent '{agent}': {misfit}.") from None
 
     def _take(self, agent: Any) -> Any:
@@ -152,7 +156,7 @@ class Policy:
         index, place = self._locate(agent)
         if (memory := self._memory[index]) is not None:
             memory[0, place] = self._next_memory[index][0, place]
-        return self.spec.groups[index].does.decode(self._flats[index][0, place])
+        return self.spec.groups[index].action_codec.decode(self._flats[index][0, place])
 
     def _locate(self, agent: Any) -> tuple[int, int]:
         """An environment's agents may be numbers or tuples; a run knows them by their text."""
@@ -171,9 +175,11 @@ def _mask(group: Group, agent: Any, observation: Any, infos: Any) -> Any:
 
 
 def _finite_vector(group: Group, observation: Any) -> np.ndarray:
-    vector = group.sees.vector(observation)
+    vector = group.observation_codec.vector(observation)
     if np.count_nonzero(finite := np.isfinite(vector)) < len(vector):
-        raise Misfit(f"{group.sees.name_of(finite.argmin())} holds {vector[finite.argmin()]}")
+        raise SpaceMismatch(
+            f"{group.observation_codec.name_of(finite.argmin())} holds {vector[finite.argmin()]}"
+        )
     return vector
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import Misfit, assemble, choices, leaves, pick
+from coterie.spec.spaces import SpaceMismatch, assemble, choices, leaves, pick
 
 UNBOUNDED = 1e9  # bounds beyond this, such as the largest float, mean "no bound"
 REACH = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
@@ -71,9 +71,9 @@ class ActionCodec:
         try:
             flat = self._flatten_mask(mask, xp).astype(np.float32) > 0
         except (LookupError, TypeError, ValueError):
-            raise Misfit(f"action_mask is not laid out like {self.space}") from None
+            raise SpaceMismatch(f"action_mask is not laid out like {self.space}") from None
         if flat.size != self.mask_size:
-            raise Misfit(
+            raise SpaceMismatch(
                 f"action_mask has {flat.size} entries, but {self.space} needs {self.mask_size}"
             )
         allowed = []

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import Misfit, Path, assemble, choices, field_name, leaves, pick
+from coterie.spec.spaces import Path, SpaceMismatch, assemble, choices, field_name, leaves, pick
 
 MASK_KEY = "action_mask"
 WRAPPED_KEY = "observation"
@@ -17,7 +17,7 @@ class ObservationCodec:
     """Splits an observation into one float vector and its uint8 images.
 
     Numbers are flattened and choices become one-hot. `xp` is NumPy, or `jax.numpy` where the same
-    steps are traced into an exported policy. An observation that cannot be read raises `Misfit`.
+    steps are traced into an exported policy. An unreadable observation raises `SpaceMismatch`.
     """
 
     def __init__(self, space: Space, max_pixels: int) -> None:
@@ -108,10 +108,12 @@ class _Field:
         try:
             value = xp.asarray(pick(observation, self.path) if self.path else observation, dtype)
         except (LookupError, TypeError, ValueError):
-            raise Misfit(f"{self.name} is missing, or is not an array of numbers") from None
+            raise SpaceMismatch(f"{self.name} is missing, or is not an array of numbers") from None
         # A lone number may come with or without an axis.
         if value.shape != self.shape and {value.shape, self.shape} != {(), (1,)}:
-            raise Misfit(f"{self.name} has shape {value.shape}, but its space has {self.shape}")
+            raise SpaceMismatch(
+                f"{self.name} has shape {value.shape}, but its space has {self.shape}"
+            )
         return value
 
 
@@ -131,7 +133,7 @@ class _OneHot(_Field):
         value = self.read(observation, xp)
         hot = value.ravel()[self.owners] == self.meanings
         if xp is np and np.count_nonzero(hot) != value.size:
-            raise Misfit(f"{self.name} is {value}, which is not in {self.space}")
+            raise SpaceMismatch(f"{self.name} is {value}, which is not in {self.space}")
         return hot.astype(np.float32)
 
 
@@ -141,5 +143,5 @@ class _Picture(_Field):
         if value.dtype == np.uint8:
             return value
         if xp is np and not np.isfinite(value := self.read(observation, xp, np.float32)).all():
-            raise Misfit(f"{self.name} holds NaN or infinity")
+            raise SpaceMismatch(f"{self.name} holds NaN or infinity")
         return value.clip(0, 255).astype(np.uint8)

@@ -14,7 +14,7 @@ Path = tuple[str | int, ...]
 LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-class Misfit(InputError):
+class SpaceMismatch(InputError):
     """A value cannot be read as its space says. Whoever catches it adds the agent and the step."""
 
 

@@ -29,24 +29,36 @@ class Group:
         return len(self.agents)
 
     @cached_property
-    def sees(self) -> ObservationCodec:
+    def observation_codec(self) -> ObservationCodec:
         return ObservationCodec(self.observation_space, self.max_pixels)
 
     @cached_property
-    def does(self) -> ActionCodec:
+    def action_codec(self) -> ActionCodec:
         return ActionCodec(self.action_space)
 
     @property
-    def branches(self) -> tuple[Branch, ...]:
-        return self.does.branches
+    def vector_size(self) -> int:
+        return self.observation_codec.size
 
-    def blank(self, *batch: int) -> Observation:
+    @property
+    def image_shapes(self) -> tuple[tuple[int, ...], ...]:
+        return self.observation_codec.image_shapes
+
+    @property
+    def action_size(self) -> int:
+        return self.action_codec.width
+
+    @property
+    def branches(self) -> tuple[Branch, ...]:
+        return self.action_codec.branches
+
+    def zeros(self, *batch: int) -> Observation:
         """An observation of zeros, in which every action is legal."""
         lead = (*batch, self.size)
         return Observation(
-            np.zeros((*lead, self.sees.size), np.float32),
-            tuple(np.zeros((*lead, *shape), np.uint8) for shape in self.sees.image_shapes),
-            np.ones((*lead, self.does.width), bool) if self.masks else None,
+            np.zeros((*lead, self.vector_size), np.float32),
+            tuple(np.zeros((*lead, *shape), np.uint8) for shape in self.image_shapes),
+            np.ones((*lead, self.action_size), bool) if self.masks else None,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -110,22 +122,22 @@ class EnvSpec:
             if agent in group.agents
         )
 
-    def blank(self, *batch: int) -> View:
+    def zeros(self, *batch: int) -> View:
         """A view of zeros with nobody alive, for environments to fill in."""
 
         def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray | None:
             return np.zeros((*batch, *shape), dtype) if shape[-1] else None
 
         return View(
-            tuple(group.blank(*batch) for group in self.groups),
+            tuple(group.zeros(*batch) for group in self.groups),
             alive=zeros(len(self.agents), dtype=bool),
             state=zeros(self.state_size),
             facts=zeros(len(self.agents), self.facts_size),
             goals=zeros(len(self.speakers), dtype=np.int32),
         )
 
-    def blank_actions(self, copies: int) -> Actions:
-        return tuple(np.zeros((copies, g.size, g.does.width), np.float32) for g in self.groups)
+    def zero_actions(self, copies: int) -> Actions:
+        return tuple(np.zeros((copies, g.size, g.action_size), np.float32) for g in self.groups)
 
     def message(self, speaker: Speaker) -> tuple[int, int, Branch]:
         """The group, the place in it and the action branch where a speaker's message lies."""

@@ -6,23 +6,23 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from coterie import plugins
-from coterie.console import notice
-from coterie.digest import digest
-from coterie.envs import catalogue
+from coterie._internal import plugins
+from coterie._internal.console import notice
+from coterie._internal.digest import digest
+from coterie.config.keys import flatten
+from coterie.config.resolve import read_config, resolve
+from coterie.config.schema import Config
+from coterie.envs import registry
 from coterie.errors import InputError
 from coterie.runs.checkpoint import saved_rounds
 from coterie.runs.files import DamagedFile
 from coterie.runs.folder import CHECKPOINT, POLICY, Location, Run, slug
-from coterie.runs.policy import SavedTeam
-from coterie.training.config import Config
-from coterie.training.recipes import flatten
-from coterie.training.resolve import read_config, resolve
+from coterie.runs.policy import SavedPolicy
 from coterie.training.trainer import Callback, Trainer
 
 
 def train(
-    env: catalogue.Source | None = None,
+    env: registry.Source | None = None,
     *,
     algo: str | None = None,
     recipe: str | None = None,
@@ -49,7 +49,7 @@ def train(
     named |= {key: path and os.fspath(path) for key, path in paths.items()}
     flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
     resolved, environment = resolve(env, read_config(config) if config else {}, flags)
-    head = resolved.headline
+    head = resolved.top
     source = head.environment if env is None else env
     trainer = Trainer(resolved, environment, source)
     trainer.warm_start()
@@ -69,7 +69,7 @@ def resume(
     run: Location,
     *,
     steps: int | None = None,
-    env: catalogue.Source | None = None,
+    env: registry.Source | None = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Run:
@@ -85,7 +85,7 @@ def resume(
 
 
 @contextlib.contextmanager
-def resuming(run: Run, steps: int | None, env: catalogue.Source | None) -> Iterator[Trainer]:
+def resuming(run: Run, steps: int | None, env: registry.Source | None) -> Iterator[Trainer]:
     """Lock a run, and give a trainer that is ready to go on with it."""
     with run.locked():
         changes = {} if steps is None else {"steps": steps}
@@ -94,8 +94,8 @@ def resuming(run: Run, steps: int | None, env: catalogue.Source | None) -> Itera
         _require_way_on(run, saved, resolved)
         if (run.path / POLICY).exists():
             with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
-                SavedTeam.load(run).require_fit(environment.spec)
-        source = resolved.headline.environment if env is None else env
+                SavedPolicy.load(run).require_fit(environment.spec)
+        source = resolved.top.environment if env is None else env
         run.tell_changes(fingerprints(resolved, source))
         trainer = Trainer(resolved, environment, source)
         if saved is None:
@@ -105,7 +105,7 @@ def resuming(run: Run, steps: int | None, env: catalogue.Source | None) -> Itera
 
 def _require_way_on(run: Run, saved: int | None, config: Config) -> None:
     """Refuse what would train over a run from its start, or end it with no last evaluation."""
-    steps, copies = config.headline.steps, config.run.envs
+    steps, copies = config.top.steps, config.run.envs
     recorded = max((record["step"] for record in run.metrics), default=0)
     if saved is None and recorded:
         raise InputError(
@@ -120,9 +120,9 @@ def _require_way_on(run: Run, saved: int | None, config: Config) -> None:
         )
 
 
-def fingerprints(config: Config, source: catalogue.Source) -> dict[str, str]:
+def fingerprints(config: Config, source: registry.Source) -> dict[str, str]:
     """Digests of whatever parts of a run are the user's own code."""
-    references = {"algorithm": config.headline.algo, "mixer": getattr(config.learner, "mixer", "")}
+    references = {"algorithm": config.top.algo, "mixer": getattr(config.learner, "mixer", "")}
     found = {
         part: plugins.fingerprint(name)
         for part, name in references.items()

@@ -11,18 +11,18 @@ import numpy as np
 from jax.tree import unflatten
 from jaxtyping import Array
 
-from coterie.compilation import compiled, random_key
-from coterie.envs.contract import Environment, Step
-from coterie.envs.world import World, advance, start
+from coterie._internal.compilation import compiled, random_key
+from coterie.envs.base import Environment, Step
+from coterie.envs.world import World, reset_copies, step_copies
 from coterie.errors import RunError
 from coterie.nets.team import Memory
 from coterie.runs.checkpoint import Checkpoint
 from coterie.runs.files import Arrays
 from coterie.runs.trees import from_arrays, to_arrays
 from coterie.spec import Actions, View
+from coterie.training.curriculum import Curriculum
+from coterie.training.health import MISHAPS
 from coterie.training.loop import Loop, State
-from coterie.training.syllabus import Syllabus
-from coterie.training.vitals import MISHAPS
 
 SIMULATOR = "simulator/"  # starts the names of its arrays in a checkpoint
 HELD_ROUNDS, HELD_BYTES = 32, 2**20  # the most that waits to be recorded
@@ -58,17 +58,17 @@ class Collector(ABC):
 class WorldCollector(Collector):
     """Acting, stepping, replay and updates in one compiled loop, with no return to Python."""
 
-    def __init__(self, loop: Loop, world: World, syllabus: Syllabus | None) -> None:
+    def __init__(self, loop: Loop, world: World, curriculum: Curriculum | None) -> None:
         super().__init__(loop)
-        self.world, self.syllabus = world, syllabus
+        self.world, self.curriculum = world, curriculum
         self._run = compiled(self.rounds, donate_argnums=0)
-        self._start = compiled(lambda at, key: start(self._world_at(at), loop.copies, key))
+        self._start = compiled(lambda at, key: reset_copies(self._world_at(at), loop.copies, key))
 
     def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
         return _filled(self.begin(fresh, 0), checkpoint)
 
     def begin(self, state: State, seed: int) -> State:
-        standing = self.syllabus.start() if self.syllabus else None
+        standing = self.curriculum.start() if self.curriculum else None
         copies = self._start(standing, random_key(seed, 1))
         return state._replace(worlds={"copies": copies, "standing": standing})
 
@@ -97,14 +97,16 @@ class WorldCollector(Collector):
         world = self._world_at(standing)
         view = jax.vmap(world.observe)(before.states)
         acted = loop.act(state.learner.team, view, state.memory, state.rounds, state.key)
-        copies, step, reached = advance(world, before, acted[0], loop.config.run.max_episode_steps)
+        copies, step, reached = step_copies(
+            world, before, acted[0], loop.config.run.max_episode_steps
+        )
         kept = (before.states, reached) if world.redraws else None
         state = loop.learn(loop.record(state, view, acted, step, kept))
-        standing = self.syllabus.after(standing, step) if self.syllabus else None
+        standing = self.curriculum.after(standing, step) if self.curriculum else None
         return state._replace(worlds={"copies": copies, "standing": standing}), _faults(view, step)
 
     def _world_at(self, standing: Any) -> World:
-        return self.syllabus.world_at(standing) if self.syllabus else self.world
+        return self.curriculum.world_at(standing) if self.curriculum else self.world
 
 
 class HostCollector(Collector):
@@ -116,7 +118,7 @@ class HostCollector(Collector):
 
     def __init__(self, loop: Loop, environment: Environment) -> None:
         super().__init__(loop)
-        self.simulator = environment.simulator(loop.copies, loop.config.run.max_episode_steps)
+        self.simulator = environment.vector_env(loop.copies, loop.config.run.max_episode_steps)
         fits = HELD_BYTES // (loop.copies * loop.replay.transition_bytes)
         self.held = max(min(loop.rounds_to_update(0), fits, HELD_ROUNDS), 1)
         team = jax.tree.structure(loop.learner.blank_team())
@@ -127,7 +129,7 @@ class HostCollector(Collector):
         state, arrays = _filled(fresh, checkpoint), checkpoint.arrays.items()
         snapshot = {k.removeprefix(SIMULATOR): v for k, v in arrays if k.startswith(SIMULATOR)}
         if not snapshot:
-            return self.begin(state, self.loop.config.headline.seed)
+            return self.begin(state, self.loop.config.top.seed)
         self.view = self.simulator.restore(snapshot)
         return state
 

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from coterie.compilation import random_key
-from coterie.envs.contract import Environment, Step
+from coterie._internal.compilation import random_key
+from coterie.config.schema import Config
+from coterie.envs.base import Environment, Step
 from coterie.envs.world import World
 from coterie.errors import InputError
 from coterie.learners.base import LearnerState
@@ -22,8 +23,7 @@ from coterie.learners.kinds import build_learner
 from coterie.learners.replay import Experience, Replay, Storage
 from coterie.nets.team import Memory, Team, forget
 from coterie.spec import Actions, Transition, View
-from coterie.training.config import Config
-from coterie.training.tally import Tally
+from coterie.training.metrics import Tally
 
 REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**5  # the default replay is within both
 
@@ -71,7 +71,7 @@ class Loop:
 
     def init(self) -> State:
         """The state before the first step, but for its replay, which is large and made last."""
-        seed = self.config.headline.seed
+        seed = self.config.top.seed
         learner = self.learner.init(np.random.default_rng(seed))
         return State(
             learner,
@@ -94,8 +94,8 @@ class Loop:
         """Store a step. `kept` is the pair of states that a redrawing world stores."""
         actions, memory = acted
         memory = self.remembered(memory, view, step)
-        if step.void is not None:
-            view = view._replace(alive=view.alive & ~step.void[:, None])
+        if step.diverged is not None:
+            view = view._replace(alive=view.alive & ~step.diverged[:, None])
         before, after = kept or (self._stored(view), self._stored(step.next_view))
         transition = Transition(
             before, actions, step.reward, after, step.done, step.parts, state.memory
@@ -142,7 +142,7 @@ class Loop:
     def _example(self, environment: Environment) -> tuple[Transition, Callable[..., View] | None]:
         """One transition's shapes, and how to get a view from what it stores."""
         spec, settings = self.spec, self.config.learner
-        seen, observe = self._stored(spec.blank()), None
+        seen, observe = self._stored(spec.zeros()), None
         if isinstance(environment, World) and environment.redraws:
             seen, observe = jax.eval_shape(environment.reset, random_key(0)), environment.observe
 
@@ -153,7 +153,7 @@ class Loop:
         memory = per_group(lambda _: settings.memory_size) if settings.memory == "gru" else None
         example = Transition(
             seen,
-            per_group(lambda group: group.does.width),
+            per_group(lambda group: group.action_size),
             reward,
             seen,
             np.zeros((), bool),

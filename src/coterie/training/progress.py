@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rich import progress
 
-from coterie.console import console, duration, headline_scores
+from coterie._internal.console import console, duration, headline_scores
 
 LINE_SECONDS = 10
 

@@ -10,27 +10,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from coterie import machine
-from coterie.compilation import accelerator_memory, healing_cache
-from coterie.console import notice, size
-from coterie.envs import catalogue
-from coterie.envs.contract import Environment
+from coterie._internal import machine, signals
+from coterie._internal.compilation import accelerator_memory, repairing_cache
+from coterie._internal.console import notice, size
+from coterie.config.schema import Config
+from coterie.envs import registry
+from coterie.envs.base import Environment
 from coterie.envs.world import World
 from coterie.errors import InputError, RunError
+from coterie.evaluation.evaluator import Evaluator, Greedy
 from coterie.runs.checkpoint import Checkpoint, Checkpoints
 from coterie.runs.folder import CHECKPOINT, POLICY, Run
-from coterie.runs.policy import SavedTeam
+from coterie.runs.policy import SavedPolicy
 from coterie.runs.trees import Mismatch, to_arrays
-from coterie.training import interrupts
 from coterie.training.collectors import Collector, HostCollector, WorldCollector
-from coterie.training.config import Config
-from coterie.training.evaluation import Greedy, Trial
-from coterie.training.journal import Journal, record_of, require_tensorboard
+from coterie.training.curriculum import Curriculum
+from coterie.training.health import HealthChecks
+from coterie.training.logger import Logger, record_of, require_tensorboard
 from coterie.training.loop import Loop
-from coterie.training.pacing import Paced, Record
 from coterie.training.progress import Progress
-from coterie.training.syllabus import Syllabus
-from coterie.training.vitals import Vitals
+from coterie.training.runner import Record, Runner
 from coterie.training.warm_start import warm_start
 
 Callback = Callable[[Record], object]
@@ -40,13 +39,13 @@ EPISODE_COUNTS = (2, 4, 8, 16, 32)  # few, since each has copies and compiled co
 TRAINED_PER_EPISODE = 24
 
 
-class Trainer(Paced):
-    def __init__(self, config: Config, environment: Environment, source: catalogue.Source) -> None:
+class Trainer(Runner):
+    def __init__(self, config: Config, environment: Environment, source: registry.Source) -> None:
         """Check all that can be checked before anything is compiled or written."""
         self.started = time.monotonic()
         self.config, self.environment = config, environment
         self.loop = Loop(config, environment)
-        self.syllabus = Syllabus.of(config, environment, source)
+        self.curriculum = Curriculum.of(config, environment, source)
         self._require_memory()
         if config.run.tensorboard:
             require_tensorboard()
@@ -64,13 +63,13 @@ class Trainer(Paced):
         return settings
 
     def warm_start(self) -> None:
-        if init := self.config.headline.init:
+        if init := self.config.top.init:
             learner = warm_start(self.state.learner, init, self.loop.spec)
             self.state = self.state._replace(learner=learner)
 
     def train(self, run: Run, callback: Callback | None, shown: bool) -> None:
         """Go on from the run's checkpoint, or from the start if it has none."""
-        head = self.config.headline
+        head = self.config.top
         title = f"Training {head.algo} on {head.environment}, seed {head.seed}, in {run}"
 
         def watch(record: Record | None) -> str | None:
@@ -81,8 +80,8 @@ class Trainer(Paced):
             return "interrupted" if asked_to_stop.is_set() else None
 
         with (
-            healing_cache(),
-            interrupts.deferred() as asked_to_stop,
+            repairing_cache(),
+            signals.deferred() as asked_to_stop,
             self.at_work(run),
             Progress(title, self.steps, self.total * self.loop.copies, shown) as progress,
         ):
@@ -96,9 +95,9 @@ class Trainer(Paced):
     @contextlib.contextmanager
     def at_work(self, run: Run, tools_of: "Trainer | None" = None) -> Iterator[None]:
         """Open all that training needs. Another seed's compiled tools serve as well as new ones."""
-        self.run, steps, settings = run, self.config.headline.steps, self.config.run
+        self.run, steps, settings = run, self.config.top.steps, self.config.run
         self.checkpoints = Checkpoints(run.path / CHECKPOINT, self.loop.replay)
-        self.vitals, self.published = Vitals(self.config, run), -1
+        self.vitals, self.published = HealthChecks(self.config, run), -1
         with self._recording_failure(), contextlib.ExitStack() as stack:
             if tools_of is None or tools_of is self:
                 self.collector = stack.enter_context(contextlib.closing(self._collector()))
@@ -110,7 +109,7 @@ class Trainer(Paced):
                 run.set_status("running")  # first, or a crash could leave it finished too soon
                 if run.config.get("steps") != steps:
                     run.write_config(run.config | {"steps": steps})
-                self.journal = Journal(run, self.steps, settings.tensorboard)
+                self.journal = Logger(run, self.steps, settings.tensorboard)
             stack.callback(self.journal.close)
             if self.checkpoints.latest is None:
                 self.save()
@@ -127,7 +126,7 @@ class Trainer(Paced):
         state, spec = self.state, self.loop.spec
         trial = self.trial(self._episodes())
         # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
-        seed = 2**63 + self.config.headline.seed
+        seed = 2**63 + self.config.top.seed
         scores, said = trial.score(lambda: Greedy(state.learner.team, spec), seed)
         clock = {"step": self.steps, "seconds": round(time.monotonic() - self.started, 3)}
         record = clock | record_of(spec, state, scores, said) | dict(self.collector.mishaps)
@@ -145,14 +144,14 @@ class Trainer(Paced):
                 self._policy().save(self.run.path / POLICY)
             self.checkpoints.save(Checkpoint(self.rounds, arrays, notes, self.state.storage))
 
-    def _policy(self, score: float | None = None) -> SavedTeam:
+    def _policy(self, score: float | None = None) -> SavedPolicy:
         team = self.state.learner.team
-        return SavedTeam(team, self.loop.spec, self.config.learner, self.steps, score)
+        return SavedPolicy(team, self.loop.spec, self.config.learner, self.steps, score)
 
     def _take_up(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint is None:
             fresh = self.state._replace(storage=self.loop.replay.empty())
-            state = self.collector.begin(fresh, self.config.headline.seed)
+            state = self.collector.begin(fresh, self.config.top.seed)
         else:
             try:
                 state = self.collector.restore(self.state, checkpoint)
@@ -169,12 +168,12 @@ class Trainer(Paced):
 
     def _collector(self) -> Collector:
         if isinstance(self.environment, World):
-            return WorldCollector(self.loop, self.environment, self.syllabus)
+            return WorldCollector(self.loop, self.environment, self.curriculum)
         return HostCollector(self.loop, self.environment)
 
-    def _trial(self, episodes: int) -> contextlib.closing[Trial]:
+    def _trial(self, episodes: int) -> contextlib.closing[Evaluator]:
         longest = self.config.run.max_episode_steps
-        return contextlib.closing(Trial(self.environment, episodes, longest))
+        return contextlib.closing(Evaluator(self.environment, episodes, longest))
 
     def _episodes(self) -> int:
         """For the evaluation that is due. Long episodes would cost more than the training did."""

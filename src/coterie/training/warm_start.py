@@ -6,21 +6,21 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from coterie.console import notice
+from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.learners.base import LearnerState
 from coterie.learners.optimiser import Trained
 from coterie.runs.checkpoint import state_files
 from coterie.runs.files import DamagedFile, load_arrays
 from coterie.runs.folder import CHECKPOINT
-from coterie.runs.policy import SavedTeam
+from coterie.runs.policy import SavedPolicy
 from coterie.runs.trees import Mismatch, from_arrays, to_arrays
 from coterie.spec import EnvSpec
 
 
 def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
     """Take the policy, which must fit, and the critics too if there are any that do."""
-    saved = SavedTeam.load(source)
+    saved = SavedPolicy.load(source)
     saved.require_fit(spec)
     try:
         team = from_arrays(state.team, to_arrays(saved.team))

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from coterie.compilation import compiled
-from coterie.console import symbol_name
+from coterie._internal.compilation import compiled
+from coterie._internal.console import symbol_name
 from coterie.envs import talk_drawing
 from coterie.envs.arena.camera import FOCAL_LENGTH, WALLS, Camera
 from coterie.envs.arena.scene import WALL, Scene, surroundings

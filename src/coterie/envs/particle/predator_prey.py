@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
-from coterie.compilation import settled
+from coterie._internal.compilation import barrier
+from coterie._internal.options import Options
 from coterie.envs.particle import physics
 from coterie.envs.particle.physics import Bodies
 from coterie.envs.vectors import (
@@ -22,7 +23,6 @@ from coterie.envs.vectors import (
     vector_space,
 )
 from coterie.envs.world import World
-from coterie.options import Options
 from coterie.spec import Actions, EnvSpec, Group, View
 
 PREDATOR_RADIUS, PREY_RADIUS, OBSTACLE_RADIUS = 0.075, 0.05, 0.2
@@ -77,7 +77,7 @@ class PredatorPrey(World):
     def flee(self, state: Bodies, key: PRNGKeyArray) -> Float[Array, "prey 2"]:
         """The force on each prey: the best of some random offsets in the unit disc."""
         area, turn = jax.random.uniform(key, (2, self.prey, ESCAPES))
-        x, y = (settled(jnp.sqrt(area) * wave(2 * jnp.pi * turn)) for wave in (jnp.cos, jnp.sin))
+        x, y = (barrier(jnp.sqrt(area) * wave(2 * jnp.pi * turn)) for wave in (jnp.cos, jnp.sin))
         predators, prey = self.sides(state.position)
         hunters = self.offsets(prey, predators)
         gap_x, gap_y = hunters[..., 0, None] - x[:, None], hunters[..., 1, None] - y[:, None]

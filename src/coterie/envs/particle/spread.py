@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
+from coterie._internal.options import Options
 from coterie.envs.particle import physics
 from coterie.envs.particle.physics import Bodies
 from coterie.envs.vectors import (
@@ -20,7 +21,6 @@ from coterie.envs.vectors import (
     vector_space,
 )
 from coterie.envs.world import World
-from coterie.options import Options
 from coterie.spec import Actions, EnvSpec, Group, View
 
 RADIUS = 0.15

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import field_validator
 
-from coterie.options import Options
+from coterie._internal.options import Options
 
 Category = Literal[
     "position", "velocity", "motor_force", "body_position", "body_velocity", "body_force"

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from coterie.machine import usable_cores
+from coterie._internal.machine import usable_cores
 
 # Fields that a step leaves unfilled, with the function that fills them.
 AFTERWARDS = {

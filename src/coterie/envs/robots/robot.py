@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from coterie.envs.contract import Environment, Simulator
+from coterie.envs.base import Environment, VectorEnv
 from coterie.envs.robots.mjcf import load, locate
 from coterie.envs.robots.moment import Moment, Probe, Reader
 from coterie.envs.robots.options import RobotOptions
 from coterie.envs.robots.partition import divide
 from coterie.envs.robots.senses import Senses, Sensors
-from coterie.envs.robots.simulator import RobotSimulator
+from coterie.envs.robots.simulator import RobotVectorEnv
 from coterie.envs.robots.skeleton import Skeleton
 from coterie.envs.robots.starts import Jitter, Start
 from coterie.envs.robots.views import Views, seen_from
@@ -92,8 +92,8 @@ class Robot(Environment):
             _check_one_per_copy("terminated", terminated(after))
         self.fields_before, self.fields_after = sorted(before.fields), sorted(after.fields)
 
-    def simulator(self, copies: int, max_steps: int, *, render: bool = False) -> Simulator:
-        return RobotSimulator(self, copies, min(max_steps, self.horizon), render=render)
+    def vector_env(self, copies: int, max_steps: int, *, render: bool = False) -> VectorEnv:
+        return RobotVectorEnv(self, copies, min(max_steps, self.horizon), render=render)
 
     def _groups(self) -> tuple[Group, ...]:
         alike = defaultdict(list)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coterie.envs.contract import Simulator, Step
+from coterie.envs.base import Step, VectorEnv
 from coterie.envs.robots.moment import Moment
 from coterie.envs.robots.physics import Physics
 from coterie.envs.robots.rendering import Camera
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from coterie.envs.robots.robot import Robot
 
 
-class RobotSimulator(Simulator):
+class RobotVectorEnv(VectorEnv):
     def __init__(self, robot: "Robot", copies: int, max_steps: int, *, render: bool) -> None:
         self._robot, self._max_steps = robot, max_steps
         self._camera = Camera(robot) if render else None
@@ -71,7 +71,7 @@ class RobotSimulator(Simulator):
             view = self._look()
         self._remember()
         totals = {"diverged": void.astype(np.float32)}
-        return Step(reward, next_view, done, view, totals, {}, void=void)
+        return Step(reward, next_view, done, view, totals, {}, diverged=void)
 
     def frames(self) -> Iterable[np.ndarray]:
         return self._camera.pictures() if self._camera else ()

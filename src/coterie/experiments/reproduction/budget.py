@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from coterie.config.keys import FlatSettings, flatten
+from coterie.config.resolve import resolve
 from coterie.experiments.design import Cell
-from coterie.training.recipes import Layer, flatten
-from coterie.training.resolve import resolve
 
 # These span the run, and so shrink with it.
 SCHEDULES = ("learner.lr_decay_steps", "learner.explore_half_life")
@@ -43,14 +43,14 @@ def budgeted(chosen: Sequence[Cell], every: Sequence[Cell], scale: float) -> lis
     return found
 
 
-def shortened(settings: Layer, scale: float) -> Layer:
+def shortened(settings: FlatSettings, scale: float) -> FlatSettings:
     """The settings that count steps, for a run of `scale` times the length."""
 
     def scaled(steps: int) -> int:
         return max(round(steps * scale), 1)
 
     steps = scaled(settings["steps"])
-    changes: Layer = {key: scaled(settings[key]) for key in SCHEDULES if settings.get(key)}
+    changes: FlatSettings = {key: scaled(settings[key]) for key in SCHEDULES if settings.get(key)}
     for key, least in INTERVALS.items():
         if key in settings:
             changes[key] = min(settings[key], max(steps // 10, least))
@@ -59,5 +59,5 @@ def shortened(settings: Layer, scale: float) -> Layer:
     return changes | {"steps": steps}
 
 
-def _settings(cell: Cell) -> Layer:
+def _settings(cell: Cell) -> FlatSettings:
     return flatten(resolve(cell.source, cell.file, cell.flags)[0].to_toml())

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from coterie._internal.options import Options
 from coterie.errors import InputError, unknown
 from coterie.experiments.design import Cell
-from coterie.options import Options
 from coterie.runs.folder import read_toml
 
 PAPERS = ("thesis", "comix")

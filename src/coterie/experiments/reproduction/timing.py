@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from coterie.compilation import healing_cache
-from coterie.console import duration
+from coterie._internal.compilation import repairing_cache
+from coterie._internal.console import duration
+from coterie.config.resolve import resolve
+from coterie.evaluation.evaluator import Greedy
 from coterie.experiments.design import Design
 from coterie.experiments.placing import earlier_runs, experiment
 from coterie.runs.folder import Run
-from coterie.training.evaluation import Greedy
-from coterie.training.resolve import resolve
 from coterie.training.trainer import Trainer
 
 TIMED_SECONDS = 0.3
@@ -30,7 +30,7 @@ class Rehearsal(Trainer):
 
     def seconds_per_step(self) -> float:
         """Of training once it has warmed up, with that step's share of the evaluations."""
-        with healing_cache():
+        with repairing_cache():
             return self._training() + self._scoring() / self.config.run.eval_every
 
     def _training(self) -> float:
@@ -58,7 +58,7 @@ def costs(plan: Design, out: Path) -> Iterator[dict[str, Any]]:
     earlier = earlier_runs(out)
     for cell in plan.cells:
         rehearsal = Rehearsal(*resolve(cell.source, cell.file, cell.flags), cell.source)
-        key, steps = experiment(rehearsal.settings(), {}), rehearsal.config.headline.steps
+        key, steps = experiment(rehearsal.settings(), {}), rehearsal.config.top.steps
         done = [_reached(earlier[key, seed], steps) for seed in plan.seeds]
         left = [steps - reached for reached in done if reached < steps]
         pace = rehearsal.seconds_per_step() if left else 0.0

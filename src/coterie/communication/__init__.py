@@ -1,0 +1,1 @@
+"""What agents say to each other: statistics of messages, and interventions on them."""

@@ -1,0 +1,1 @@
+"""A run's settings: their schema, presets and recipes, and how a request is resolved."""

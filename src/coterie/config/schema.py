@@ -1,0 +1,121 @@
+"""A run's settings once every one is decided: what `config.toml` holds."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from coterie._internal.options import Options
+from coterie.learners.settings import LearnerSettings
+from coterie.spec import EnvSpec
+
+
+class Stage(Options):
+    """One stage of a curriculum. After the last comes the full task."""
+
+    env: dict[str, Any]
+    """The environment's options during this stage."""
+    steps: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """Move on after this many steps in the stage."""
+    success: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Move on once training episodes succeed this often."""
+
+    @model_validator(mode="after")
+    def _ends(self) -> "Stage":
+        if self.steps is None and self.success is None:
+            raise ValueError("A stage needs a rule for moving on: give it steps, success or both.")
+        return self
+
+
+class TopLevel(Options):
+    """The keys at the top of a config, which the flags of `coterie train` set."""
+
+    environment: str
+    """A built-in name, `file.py:function` or `module:function`."""
+    algo: str
+    """A built-in algorithm, or `file.py:preset`."""
+    recipe: Literal["tuned", "paper"] = "tuned"
+    """Where the other settings start from."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Decides all that is random."""
+    steps: Annotated[int, Field(ge=1, lt=2**31)]
+    """Environment steps to train for, summed over copies."""
+    curriculum: str | None = None
+    """A built-in curriculum, or a TOML file of `[[stages]]`."""
+    stages: tuple[dict[str, Any], ...] = ()
+    """The curriculum's stages, which a config may also give directly."""
+    init: str | None = None
+    """A run whose networks to start from."""
+
+
+class RunSettings(Options):
+    """The `run.` settings."""
+
+    envs: Annotated[int, Field(ge=1, le=65_536)] = 16
+    """Copies of the environment that are stepped side by side."""
+    steps_per_update: Annotated[float, Field(ge=0.01, le=10_000_000)] = 16
+    """Environment steps per gradient update; for an on-policy learner, per rollout."""
+    learning_starts: Annotated[int, Field(ge=0, lt=2**31)] = 1000
+    """Steps before the first update."""
+    replay_size: Annotated[int, Field(ge=1)] | None = None
+    """Transitions that replay holds. Unset: 100,000, or what fits in 1 GB."""
+    eval_every: Annotated[int, Field(ge=1)] = 20_000
+    """Steps between evaluations. There is always one at the end."""
+    eval_episodes: Annotated[int, Field(ge=1)] | None = None
+    """Episodes in each evaluation. Unset: up to 32, and at most 1 for every 24 trained on."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
+    """Time between checkpoints."""
+    max_episode_steps: Annotated[int, Field(ge=1, lt=2**31)] = 1000
+    """An episode that has not ended by then is cut. A longer world or robot raises it."""
+    infos: tuple[str, ...] = ()
+    """Numeric entries of a PettingZoo environment's `infos` to report."""
+    workers: Annotated[int, Field(ge=0, le=1024)] = 0
+    """Processes that step a PettingZoo environment, this one included. 0: whatever is fastest."""
+    tensorboard: bool = False
+    """Also log to TensorBoard, under the run's folder."""
+
+    def unused(self, on_policy: bool, pettingzoo: bool) -> dict[str, str]:
+        replay = dict.fromkeys(["replay_size", "learning_starts"], "a learner with replay")
+        zoo = dict.fromkeys(["infos", "workers"], "a PettingZoo environment")
+        return {**(replay if on_policy else {}), **({} if pettingzoo else zoo)}
+
+
+@dataclass(frozen=True)
+class Config:
+    top: TopLevel
+    env: dict[str, Any]
+    learner: LearnerSettings
+    run: RunSettings
+    spec: EnvSpec
+    pettingzoo: bool
+
+    @property
+    def on_policy(self) -> bool:
+        return self.learner.kind == "on-policy"
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [Stage.parse(s, f"stages[{i}].") for i, s in enumerate(self.top.stages)]
+
+    def unused(self) -> dict[str, str]:
+        """The dotted keys that have no effect here, each with what it needs."""
+        learner, run = (
+            self.learner.unused(self.spec),
+            self.run.unused(self.on_policy, self.pettingzoo),
+        )
+        return {
+            **{f"learner.{key}": need for key, need in learner.items()},
+            **{f"run.{key}": need for key, need in run.items()},
+        }
+
+    def to_toml(self) -> dict[str, Any]:
+        """Every setting that applies."""
+        unused = self.unused()
+
+        def table(name: str, options: Options) -> dict[str, Any]:
+            values = options.model_dump(mode="json", exclude_none=True)
+            return {key: value for key, value in values.items() if f"{name}.{key}" not in unused}
+
+        headline = {key: value for key, value in table("", self.top).items() if value != []}
+        tables = {"learner": table("learner", self.learner), "run": table("run", self.run)}
+        return {**headline, "env": self.env, **tables}

@@ -1,0 +1,66 @@
+"""How an environment declares its goals and messages, and so gets the language figures.
+
+    metadata = {"speakers": {"scout": {"goals": ["left", "right"], "message": "say"}}}
+
+`goals` is their names, or how many there are. `message` is the key or index of the message in the
+agent's action, and is left out if the action is one `Discrete`. The goal that the speaker has to
+tell is `infos["scout"]["goal"]`, a name or an index, given at reset and whenever it changes.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+
+from coterie.errors import InputError, unknown
+from coterie.spec import ActionCodec, Speaker
+from coterie.spec.spaces import SpaceMismatch
+
+GOAL_KEY = "goal"
+
+
+def declared_speakers(metadata: Any, codecs: Mapping[Any, ActionCodec]) -> tuple[Speaker, ...]:
+    declared = metadata.get("speakers", {})
+    if not isinstance(declared, Mapping):
+        raise InputError("metadata['speakers'] must map each speaker to its goals and message.")
+    return tuple(_speaker(agent, entry, codecs) for agent, entry in declared.items())
+
+
+def goal_index(speaker: Speaker, goal: Any) -> int:
+    if isinstance(goal, str) and goal in speaker.goals:
+        return speaker.goals.index(goal)
+    if spaces.Discrete(len(speaker.goals)).contains(goal):
+        return int(goal)
+    raise SpaceMismatch(
+        f"infos[{GOAL_KEY!r}] is {goal!r}, not a name or an index in {speaker.goals}"
+    )
+
+
+def _speaker(agent: Any, entry: Any, codecs: Mapping[Any, ActionCodec]) -> Speaker:
+    if agent not in codecs:
+        raise unknown("agent in metadata['speakers']:", str(agent), map(str, codecs))
+    where = f"metadata['speakers'][{agent!r}]"
+    goals = entry.get("goals") if isinstance(entry, Mapping) else None
+    goals = range(goals) if isinstance(goals, int) else goals
+    if not isinstance(goals, list | tuple | range) or not goals:
+        raise InputError(f"{where} needs 'goals': a list of their names, or how many there are.")
+    branches = _message_branches(codecs[agent])
+    if entry.get("message") not in branches:
+        raise InputError(
+            f"{where}['message'] is {entry.get('message')!r}, which is not one Discrete part of "
+            f"{codecs[agent].space}. Those that can be a message: {list(branches)}."
+        )
+    return Speaker(str(agent), branches[entry.get("message")], tuple(map(str, goals)))
+
+
+def _message_branches(codec: ActionCodec) -> dict[Any, int]:
+    """The branches that hold a single choice, by the key that users know each by."""
+    found: dict[Any, int] = {}
+    for path, field in codec.fields:
+        entry = 0
+        for branch in field.branches:
+            key = path if isinstance(field.space, spaces.Discrete) else (*path, entry)
+            if branch.discrete and branch.count == 1:
+                found[key[0] if len(key) == 1 else key or None] = codec.branches.index(branch)
+            entry += branch.count
+    return found

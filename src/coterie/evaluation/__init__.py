@@ -1,0 +1,1 @@
+"""Playing a policy without training: scores, videos and the language report."""

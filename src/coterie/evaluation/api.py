@@ -1,0 +1,157 @@
+"""Looking at a saved run: `evaluate`, `watch` and `language`."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from coterie._internal import plugins
+from coterie._internal.compilation import repairing_cache
+from coterie.config.keys import flatten
+from coterie.config.schema import RunSettings
+from coterie.envs import registry
+from coterie.envs.base import Environment
+from coterie.errors import InputError, unknown
+from coterie.evaluation import language as linguistics
+from coterie.evaluation.evaluator import CHANNELS, Evaluator, Greedy
+from coterie.evaluation.video import film, save_gif
+from coterie.runs.folder import Location, Run
+from coterie.runs.policy import SavedPolicy
+
+Settings = Mapping[str, Any]
+
+
+class Reopened(NamedTuple):
+    """A run's team, and an environment that it fits."""
+
+    run: Run
+    saved: SavedPolicy
+    environment: Environment
+    settings: RunSettings
+
+    def player(self) -> Greedy:
+        return Greedy(self.saved.team, self.environment.spec)
+
+    @contextlib.contextmanager
+    def trial(self, episodes: int, seed: int, *, render: bool = False) -> Iterator[Evaluator]:
+        if episodes < 1:
+            raise InputError(f"episodes = {episodes}: give 1 or more.")
+        if seed < 0:
+            raise InputError(f"seed = {seed}: give 0 or more.")
+        trial = Evaluator(
+            self.environment, episodes, self.settings.max_episode_steps, render=render
+        )
+        with contextlib.closing(trial), repairing_cache():
+            yield trial
+
+
+def reopen(
+    location: Location, best: bool, env: registry.Source | None, settings: Settings | None
+) -> Reopened:
+    run = Run.open(location)
+    config, changes = run.config, flatten(settings or {})
+    for key in changes:
+        if not key.startswith("env.") and key not in ("run.infos", "run.max_episode_steps"):
+            raise InputError(
+                f"{key} cannot change a trained run. "
+                "Set env.KEY, run.infos or run.max_episode_steps."
+            )
+    saved, own = SavedPolicy.load(run, best), config["environment"]
+    source = own if env is None else env
+    name = registry.name_of(source)
+    if name != own:
+        config["env"] = registry.applicable(source, config.get("env", {}))
+    for key, value in changes.items():
+        section, _, inner = key.partition(".")
+        config.setdefault(section, {})[inner] = value
+    options = RunSettings.parse(config["run"], "run.")
+    environment = registry.make(
+        source, config.get("env", {}), infos=options.infos, workers=options.workers
+    )
+    saved.require_fit(environment.spec)
+    if name == own and name not in registry.DESCRIPTIONS:
+        run.tell_changes({"environment": plugins.fingerprint(source)})
+    return Reopened(run, saved, environment, options)
+
+
+def evaluate(
+    run: Location,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    messages: str = "normal",
+    best: bool = False,
+    env: registry.Source | None = None,
+    settings: Settings | None = None,
+) -> dict[str, Any]:
+    """Score a run's greedy policy, on its own environment or on a variation of it.
+
+    `messages` is `normal`, `mute` (listeners hear nothing) or `shuffle` (they hear another
+    episode's speaker).
+    """
+    if messages not in CHANNELS:
+        raise unknown("messages", messages, CHANNELS)
+    opened = reopen(run, best, env, settings)
+    if messages != "normal":
+        _require_speakers(opened, f"messages = '{messages}'")
+    with opened.trial(episodes, seed) as trial:
+        return trial.score(opened.player, seed, CHANNELS[messages])[0]
+
+
+def watch(
+    run: Location,
+    *,
+    out: Location | None = None,
+    seconds: float = 12.0,
+    seed: int = 0,
+    best: bool = False,
+    env: registry.Source | None = None,
+    settings: Settings | None = None,
+) -> Path:
+    """Write a GIF of a run's greedy policy, by default in its folder. It needs no display."""
+    if not 0 < seconds <= 120:
+        raise InputError(f"seconds = {seconds}: give a length above 0 and up to 120.")
+    opened = reopen(run, best, env, settings)
+    home = opened.run.path if os.access(opened.run, os.W_OK) else Path()
+    path = home / "watch.gif" if out is None else Path(out).expanduser()
+    if path.suffix.lower() != ".gif":
+        raise InputError(f"The animation is a GIF, so '{path}' must end in .gif.")
+    fps = opened.environment.fps
+    with opened.trial(1_000_000, seed, render=True) as trial:
+        save_gif(film(trial, opened.player, seed, round(seconds * fps)), fps, path)
+    return path
+
+
+def language(
+    run: Location,
+    *,
+    other: Location | None = None,
+    episodes: int = 500,
+    seed: int = 0,
+    best: bool = False,
+    env: registry.Source | None = None,
+) -> dict[str, Any]:
+    """Each speaker's lexicon, whether anyone listens, and cross-play with an `other` run."""
+    opened = reopen(run, best, env, None)
+    _require_speakers(opened, "The language report")
+    spec, stranger = opened.environment.spec, None
+    if other is not None:
+        (stranger := SavedPolicy.load(other, best)).require_fit(spec)
+    with opened.trial(episodes, seed) as trial:
+        report = linguistics.study(trial, opened.player, seed)
+        if stranger:
+            players = (opened.player, lambda: Greedy(stranger.team, spec))
+            report["cross_play"] = linguistics.cross_play(trial, players, seed)
+    logged = (opened.run.metrics or [{}])[-1].get("language", {})
+    for agent, figures in report["agents"].items():
+        figures["sampled"] = logged.get(agent, {}).get("sampled")
+    return report
+
+
+def _require_speakers(opened: Reopened, what: str) -> None:
+    if not opened.environment.spec.speakers:
+        raise InputError(
+            f"{what} needs an environment that declares its messages, and that of "
+            f"'{opened.run}' has none. Try a run of reference or speaker-listener."
+        )

@@ -1,0 +1,1 @@
+"""Comparing runs on one HTML page."""

@@ -1,0 +1,1 @@
+"""Training every combination of environments, algorithms, settings and seeds."""
