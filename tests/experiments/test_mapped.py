@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from tiny_worlds import SMALL_REPLAY, Roles
 
 import coterie
-from coterie.experiments import job, local
+from coterie.experiments.sweep import job, local
 from coterie.training import multi_seed
 
 SETTINGS = {**SMALL_REPLAY, "learner.actor_every": 2, "run.checkpoint_seconds": 0}

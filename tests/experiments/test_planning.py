@@ -11,9 +11,9 @@ import pytest
 import coterie
 from coterie import InputError, RunError, cli
 from coterie._internal.digest import digest
-from coterie.experiments import local
-from coterie.experiments.design import design
-from coterie.experiments.job import Failure, Job
+from coterie.experiments.sweep import local
+from coterie.experiments.sweep.job import Failure, Job
+from coterie.experiments.sweep.plan import design
 
 OWN = """
 from coterie.envs import registry

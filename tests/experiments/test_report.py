@@ -10,8 +10,8 @@ import pytest
 
 import coterie
 from coterie import InputError, cli
-from coterie.experiments.curves import curve
-from coterie.experiments.results import read_results
+from coterie.experiments.analysis.curves import curve
+from coterie.experiments.analysis.results import read_results
 
 NASTY = '<b>&" $x^$ <script>'
 GIF = b"GIF89a and the rest of it"
@@ -181,7 +181,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(fabricate, tmp_path):
 
 def test_a_report_never_runs_the_users_code(fabricate, tmp_path, monkeypatch):
     filmed = []
-    monkeypatch.setattr(coterie, "watch", lambda run, **_: filmed.append(run), raising=False)
+    monkeypatch.setattr("coterie.evaluation.api.watch", lambda run, **_: filmed.append(run))
     fabricate("own-environment")
     fabricate("own-mixer", environment="spread", learner={"mixer": "mine.py:Mixer"})
     coterie.report(tmp_path)

@@ -11,12 +11,13 @@ import coterie
 from coterie import InputError, Run, RunError, cli
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
-from coterie.experiments import local, page
-from coterie.experiments.design import design
-from coterie.experiments.job import Failure
+from coterie.experiments.report import page
 from coterie.experiments.reproduction import paper, scores, timing, verdicts
 from coterie.experiments.reproduction.budget import budgeted
 from coterie.experiments.reproduction.paper import PAPERS, Paper
+from coterie.experiments.sweep import local
+from coterie.experiments.sweep.job import Failure
+from coterie.experiments.sweep.plan import design
 from coterie.runs.folder import read_toml
 
 DATA = Path(__file__).parents[2] / "docs" / "data"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coterie.experiments import statistics
-from coterie.experiments.statistics import estimate
+from coterie.experiments.analysis import statistics
+from coterie.experiments.analysis.statistics import estimate
 
 RNG = np.random.default_rng(1)
 EASY, HARD = RNG.normal(10, 1, 12), RNG.exponential(3, 9)

@@ -21,7 +21,7 @@ import coterie
 from coterie import InputError, Run
 from coterie._internal import machine
 from coterie._internal.machine import usable_cores
-from coterie.experiments.cluster import connected
+from coterie.experiments.sweep.cluster import connected
 from coterie.runs.checkpoint import state_files
 
 ENV = "speaker-listener"

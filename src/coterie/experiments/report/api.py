@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from coterie.errors import InputError
-from coterie.experiments.pooling import pool
-from coterie.experiments.results import Result, read_results
-from coterie.experiments.spreadsheet import as_csv
-from coterie.experiments.summary import summarise
+from coterie.experiments.analysis.pooling import pool
+from coterie.experiments.analysis.results import Result, read_results
+from coterie.experiments.analysis.summary import summarise
+from coterie.experiments.report.tables import as_csv
 from coterie.runs.files import write_output
 from coterie.runs.folder import Location, slug
 
@@ -58,7 +58,7 @@ def publish(
     if "csv" in files:
         write_text(files["csv"], as_csv(summary))
     if files.keys() & {"page", "svg"}:
-        from coterie.experiments import figures, page  # Matplotlib is slow to import
+        from coterie.experiments.report import figures, page  # Matplotlib is slow to import
 
         with figures.styled():
             sections = page.sections(tasks, summary, animated=animation and "page" in files)

@@ -10,14 +10,14 @@ from typing import Any
 from coterie._internal import machine
 from coterie._internal.console import console, duration
 from coterie.errors import InputError, RunError
-from coterie.experiments import cluster
-from coterie.experiments.design import Design, Seeds, design
+from coterie.experiments.analysis.results import Result, is_number, read_results
 from coterie.experiments.report.api import PAGE, publish, write_text
 from coterie.experiments.reproduction import scores, tables, timing, verdicts
 from coterie.experiments.reproduction.budget import Budgeted, budgeted
 from coterie.experiments.reproduction.paper import Paper
-from coterie.experiments.results import Result, is_number, read_results
+from coterie.experiments.sweep import cluster
 from coterie.experiments.sweep.api import SweepError, carry_out, prepare
+from coterie.experiments.sweep.plan import Design, Seeds, design
 from coterie.runs.folder import Location, Run
 
 FILES = {"page": PAGE, "scores": "scores.csv", "json": "claims.json", "markdown": "claims.md"}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from coterie.config.keys import FlatSettings, flatten
 from coterie.config.resolve import resolve
-from coterie.experiments.design import Cell
+from coterie.experiments.sweep.plan import Cell
 
 # These span the run, and so shrink with it.
 SCHEDULES = ("learner.lr_decay_steps", "learner.explore_half_life")

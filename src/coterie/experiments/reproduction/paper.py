@@ -6,7 +6,7 @@ from typing import Literal
 
 from coterie._internal.options import Options
 from coterie.errors import InputError, unknown
-from coterie.experiments.design import Cell
+from coterie.experiments.sweep.plan import Cell
 from coterie.runs.folder import read_toml
 
 PAPERS = ("thesis", "comix")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie.experiments.results import is_number
+from coterie.experiments.analysis.results import is_number
 
 LOGGED = (
     "success",

@@ -15,8 +15,8 @@ from coterie._internal.compilation import repairing_cache
 from coterie._internal.console import duration
 from coterie.config.resolve import resolve
 from coterie.evaluation.evaluator import Greedy
-from coterie.experiments.design import Design
-from coterie.experiments.placing import earlier_runs, experiment
+from coterie.experiments.sweep.folders import earlier_runs, experiment
+from coterie.experiments.sweep.plan import Design
 from coterie.runs.folder import Run
 from coterie.training.trainer import Trainer
 

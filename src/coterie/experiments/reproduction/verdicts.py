@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie.experiments import statistics
+from coterie.experiments.analysis import statistics
+from coterie.experiments.analysis.statistics import Estimate
 from coterie.experiments.reproduction.paper import Claim, Paper
 from coterie.experiments.reproduction.scores import Sheet
-from coterie.experiments.statistics import Estimate
 from coterie.experiments.text import number, with_interval
 
 HELD, FAILED, UNDECIDED, NOT_RUN = "held", "did not hold", "undecided", "not run"

@@ -12,13 +12,13 @@ from coterie._internal.console import console, notice
 from coterie.config.keys import flatten
 from coterie.envs import registry
 from coterie.errors import InputError, RunError
-from coterie.experiments import cluster, local
-from coterie.experiments.board import Board
-from coterie.experiments.checking import Condition, check
-from coterie.experiments.design import Design, Seeds, design
-from coterie.experiments.finding import is_run
-from coterie.experiments.job import Failure, Job
-from coterie.experiments.placing import place
+from coterie.experiments.analysis.discovery import is_run
+from coterie.experiments.sweep import cluster, local
+from coterie.experiments.sweep.folders import place
+from coterie.experiments.sweep.job import Failure, Job
+from coterie.experiments.sweep.plan import Design, Seeds, design
+from coterie.experiments.sweep.progress import Board
+from coterie.experiments.sweep.validation import Condition, check
 from coterie.runs.folder import Location, Run
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from coterie._internal.console import notice
 from coterie.errors import InputError
-from coterie.experiments.checking import Condition
-from coterie.experiments.finding import find_runs, identity
+from coterie.experiments.analysis.discovery import find_runs, identity
+from coterie.experiments.sweep.validation import Condition
 from coterie.runs.checkpoint import state_files
 from coterie.runs.folder import CHECKPOINT, Run
 

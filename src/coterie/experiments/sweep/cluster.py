@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from coterie.errors import InputError
-from coterie.experiments.finding import is_run
-from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job
+from coterie.experiments.analysis.discovery import is_run
+from coterie.experiments.sweep.job import LOOK_SECONDS, Ended, Failure, Job
 from coterie.runs.folder import Run
 
 NO_REPORTING = {"RAY_USAGE_STATS_ENABLED": "0"}

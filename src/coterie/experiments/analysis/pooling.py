@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TypeVar
 
-from coterie.experiments.finding import identity
-from coterie.experiments.results import Result
+from coterie.experiments.analysis.discovery import identity
+from coterie.experiments.analysis.results import Result
 from coterie.experiments.text import natural, written
 
 T = TypeVar("T")

@@ -6,7 +6,9 @@ from coterie._internal import processes
 
 if __name__ == "__main__":
     channel = processes.attach()
-    from coterie.experiments.job import carry_out  # slow, so only once we would die with the parent
+    from coterie.experiments.sweep.job import (
+        carry_out,  # slow, so only once we would die with the parent
+    )
 
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:

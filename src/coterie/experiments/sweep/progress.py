@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from coterie._internal.console import console, duration, headline_scores
-from coterie.experiments.job import Failure, Job
+from coterie.experiments.sweep.job import Failure, Job
 
 LINE_SECONDS = 30
 READ_SECONDS = 1

@@ -11,9 +11,9 @@ from coterie.config.presets import Preset
 from coterie.config.resolve import objection, resolve
 from coterie.envs import registry
 from coterie.errors import InputError
-from coterie.experiments.design import Cell
-from coterie.experiments.finding import identity
-from coterie.experiments.job import Failure
+from coterie.experiments.analysis.discovery import identity
+from coterie.experiments.sweep.job import Failure
+from coterie.experiments.sweep.plan import Cell
 from coterie.learners.settings import KINDS
 from coterie.runs.folder import slug
 from coterie.training.api import fingerprints

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from coterie.experiments.curves import curve
-from coterie.experiments.pooling import Method
+from coterie.experiments.analysis.curves import curve
+from coterie.experiments.analysis.pooling import Method
 
 COLOURS = (
     *("#2b6cb0", "#dd6b20", "#1a9570", "#b83280", "#805ad5"),

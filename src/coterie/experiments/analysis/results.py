@@ -9,7 +9,7 @@ from typing import Any
 
 from coterie.config.keys import FlatSettings, flatten
 from coterie.errors import InputError
-from coterie.experiments.finding import find_runs, identity, is_run
+from coterie.experiments.analysis.discovery import find_runs, identity, is_run
 from coterie.runs.folder import Location, Run
 
 STATES = {

@@ -11,7 +11,7 @@ from multiprocessing import connection
 from coterie._internal import machine, processes
 from coterie._internal.compilation import accelerator_memory
 from coterie._internal.console import notice, size
-from coterie.experiments.job import LOOK_SECONDS, Ended, Failure, Job, loads
+from coterie.experiments.sweep.job import LOOK_SECONDS, Ended, Failure, Job, loads
 
 USABLE_MEMORY = 0.9
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie.experiments import statistics
-from coterie.experiments.pooling import Method, Task, defines_task, differing
-from coterie.experiments.results import Result, is_number
-from coterie.experiments.statistics import MIN_SEEDS, estimate
+from coterie.experiments.analysis import statistics
+from coterie.experiments.analysis.pooling import Method, Task, defines_task, differing
+from coterie.experiments.analysis.results import Result, is_number
+from coterie.experiments.analysis.statistics import MIN_SEEDS, estimate
 
 FIGURES = ("success", "distance", "determinant", "consistency")
 MAX_PAIRED = 8  # with more methods than this, only the best is compared with each of the others

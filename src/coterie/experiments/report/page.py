@@ -1,6 +1,7 @@
 """Laying a report out: its figures, and the page that holds them."""
 
 import functools
+import importlib.metadata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,14 +10,13 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-import coterie
 from coterie._internal.console import duration, symbol_name
-from coterie.experiments import figures
-from coterie.experiments.animation import Animation, animate
-from coterie.experiments.figures import Look
-from coterie.experiments.pooling import Task
-from coterie.experiments.results import Result
-from coterie.experiments.statistics import MIN_SEEDS, RESAMPLES
+from coterie.experiments.analysis.pooling import Task
+from coterie.experiments.analysis.results import Result
+from coterie.experiments.analysis.statistics import MIN_SEEDS, RESAMPLES
+from coterie.experiments.report import figures
+from coterie.experiments.report.animation import Animation, animate
+from coterie.experiments.report.figures import Look
 from coterie.experiments.text import number
 
 TITLES = {
@@ -124,13 +124,14 @@ def _lexicon(result: Result) -> Markup:
 @functools.cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("coterie.experiments"),
+        loader=jinja2.PackageLoader("coterie.experiments.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(version=coterie.__version__, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
+    version = importlib.metadata.version("coterie")
+    templates.globals.update(version=version, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
     templates.filters.update(
         number=number,
         count="{:,.0f}".format,

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-import coterie
 from coterie._internal import plugins
 from coterie.envs import registry
-from coterie.experiments import statistics
-from coterie.experiments.pooling import Task
-from coterie.experiments.results import Result
+from coterie.experiments.analysis import statistics
+from coterie.experiments.analysis.pooling import Task
+from coterie.experiments.analysis.results import Result
 from coterie.runs.folder import POLICY
 
 SAVED = "watch.gif"
@@ -74,5 +73,7 @@ def _saved(result: Result) -> bytes | None:
 
 
 def _filmed(result: Result) -> bytes:
+    from coterie.evaluation.api import watch  # JAX is slow to import
+
     with tempfile.TemporaryDirectory() as scratch:  # the run's folder may be read-only
-        return coterie.watch(result.run, out=Path(scratch, SAVED), seconds=SECONDS).read_bytes()
+        return watch(result.run, out=Path(scratch, SAVED), seconds=SECONDS).read_bytes()

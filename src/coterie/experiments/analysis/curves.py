@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie.experiments.results import Result, is_number
-from coterie.experiments.statistics import margin
+from coterie.experiments.analysis.results import Result, is_number
+from coterie.experiments.analysis.statistics import margin
 
 MAX_POINTS = 200  # more would only make the page heavy
 

@@ -1,0 +1,1 @@
+"""From run folders to numbers: finding and reading runs, pooling their seeds, and statistics."""
