@@ -23,13 +23,19 @@ def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e8 else f"{count / 1e6:,.1f} MB"
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+def format_number(value: object, missing: str = "undefined") -> str:
+    """An integer in full, and a float to at most three decimals, or as 1.2e-03 if it is tiny."""
+    if value is None:
+        return missing
+    if not isinstance(value, float):
+        return f"{value:,}" if isinstance(value, int) else str(value)
+    decimals = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
+    return f"{value:.1e}" if 0 < abs(value) < 0.005 else f"{value:,.{decimals}f}"
 
 
 def headline_scores(record: Mapping[str, Any]) -> str:
     success = f"  success {record['success']:.2f}" if "success" in record else ""
-    return f"return {figure(record['return_mean'])}{success}"
+    return f"return {format_number(record['return_mean'])}{success}"
 
 
 def symbol_name(symbol: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from coterie._internal.console import duration, figure, headline_scores, symbol_name
+from coterie._internal.console import duration, format_number, headline_scores, symbol_name
 
 out = Console(markup=False, highlight=False, emoji=False)
 
@@ -24,16 +24,10 @@ def as_json(result: Mapping[str, Any]) -> None:
 def table(header: Iterable[str] | None, rows: Iterable[Iterable[Any]]) -> None:
     grid = Table(*(header or ()), box=None, pad_edge=False, show_header=header is not None)
     for row in rows:
-        grid.add_row(*map(number, row))
+        grid.add_row(*map(format_number, row))
     for column in grid.columns:
         column.overflow = "fold"
     out.print(grid)
-
-
-def number(value: Any) -> str:
-    if isinstance(value, float):
-        return figure(value)
-    return "undefined" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def result(run: Any) -> None:
@@ -53,7 +47,7 @@ def result(run: Any) -> None:
 
 def scores(found: Mapping[str, Any]) -> None:
     rows = [(name, value) for name, value in found.items() if name != "agent_returns"]
-    if len({number(value) for value in found["agent_returns"].values()}) > 1:
+    if len({format_number(value) for value in found["agent_returns"].values()}) > 1:
         rows += [(f"return of {agent}", value) for agent, value in found["agent_returns"].items()]
     table(None, rows)
 
@@ -67,7 +61,10 @@ def language(report: Mapping[str, Any]) -> None:
         table(["goal", *symbols], rows)
         for title, found in (("greedy", figures), ("in training", figures["sampled"])):
             if found:
-                pair = (f"{name} {number(found[name])}" for name in ("determinant", "consistency"))
+                pair = (
+                    f"{name} {format_number(found[name])}"
+                    for name in ("determinant", "consistency")
+                )
                 say(f"{title}: {', '.join(pair)}")
         say(
             f"{figures['mutual_information']:.2f} bits about the goal in each step; another symbol "
@@ -93,7 +90,7 @@ def survey(found: Mapping[str, Any]) -> None:
     lengths, speed = found["episode_lengths"], found["steps_per_second"]
     episodes = f"none ended in {found['steps']:,} steps"
     if lengths:
-        episodes = " to ".join(map(number, sorted({min(lengths), max(lengths)}))) + " steps"
+        episodes = " to ".join(map(format_number, sorted({min(lengths), max(lengths)}))) + " steps"
     cut = (
         f" ({found['episodes_cut']} cut at run.max_episode_steps)" if found["episodes_cut"] else ""
     )

@@ -5,23 +5,17 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from coterie._internal.console import format_number
+
 
 def written(value: Any) -> str:
     """A setting's value as one would give it to `--set`."""
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 
-def number(value: float | None) -> str:
-    if value is None:
-        return "–"
-    decimals = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
-    text = f"{value:.1e}" if 0 < abs(value) < 0.005 else f"{value:,.{decimals}f}"
-    return text.replace("-", "−")
-
-
 def with_interval(estimate: Mapping[str, Any]) -> str:
-    interval = " to ".join(map(number, estimate["interval"] or ()))
-    return f"{number(estimate['value'])} ({interval or 'no interval'})"
+    interval = " to ".join(map(format_number, estimate["interval"] or ()))
+    return f"{format_number(estimate['value'], '–')} ({interval or 'no interval'})"
 
 
 def natural(name: str) -> list[Any]:

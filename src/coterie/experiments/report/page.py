@@ -10,14 +10,13 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from coterie._internal.console import duration, symbol_name
+from coterie._internal.console import duration, format_number, symbol_name
 from coterie.experiments.analysis.pooling import Task
 from coterie.experiments.analysis.results import Result
 from coterie.experiments.analysis.statistics import MIN_SEEDS, RESAMPLES
 from coterie.experiments.report import figures
 from coterie.experiments.report.animation import Animation, animate
 from coterie.experiments.report.figures import Look
-from coterie.experiments.text import number
 
 TITLES = {
     "return_mean": "Return",
@@ -133,7 +132,7 @@ def _templates() -> jinja2.Environment:
     version = importlib.metadata.version("coterie")
     templates.globals.update(version=version, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
     templates.filters.update(
-        number=number,
+        number=functools.partial(format_number, missing="–"),
         count="{:,.0f}".format,
         duration=duration,
         symbol=symbol_name,

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coterie._internal.console import format_number
 from coterie.experiments.analysis import statistics
 from coterie.experiments.analysis.statistics import Estimate
 from coterie.experiments.reproduction.paper import Claim, Paper
 from coterie.experiments.reproduction.scores import Sheet
-from coterie.experiments.text import number, with_interval
+from coterie.experiments.text import with_interval
 
 HELD, FAILED, UNDECIDED, NOT_RUN = "held", "did not hold", "undecided", "not run"
 ALIKE = 0.2  # of the rival's mean
@@ -34,7 +35,11 @@ class Range(NamedTuple):
     def __str__(self) -> str:
         if self.high == math.inf:
             return f"above {self.low:g}"
-        return f"below {self.high:g}" if self.low == -math.inf else f"within ±{number(self.high)}"
+        return (
+            f"below {self.high:g}"
+            if self.low == -math.inf
+            else f"within ±{format_number(self.high)}"
+        )
 
 
 def judge(paper: Paper, sheet: Sheet) -> list[dict[str, Any]]:
@@ -105,7 +110,8 @@ def _comparison(
         slack = ALIKE * abs(float(theirs.mean()))
         side = Range(-slack, slack)
     other = rival if claim.factor == 1 else f"{claim.factor:g} × {rival}"
-    subject = f"{method} {number(ours.mean())} against {other} {number(theirs.mean())}: difference"
+    our_mean, their_mean = format_number(ours.mean()), format_number(theirs.mean())
+    subject = f"{method} {our_mean} against {other} {their_mean}: difference"
     return subject, statistics.welch(ours, theirs), side
 
 
