@@ -8,7 +8,8 @@ import pytest
 
 import coterie
 from coterie import cli
-from coterie.cli.arguments import settings_from
+from coterie._internal.console import format_number
+from coterie.cli.arguments import parse_assignments
 from coterie.config.resolve import resolve
 from coterie.training.collectors import Collector
 
@@ -79,9 +80,15 @@ def test_a_mistake_is_named_before_any_work(
 
 def test_a_set_value_is_toml_or_a_bare_word():
     given = ["a=1", " b = [1, 2]", "c=torus", "d=False", 'e="1"', "f=x=y", "g=1e-3"]
-    assert settings_from(given) == {
+    assert parse_assignments(given) == {
         "a": 1, "b": [1, 2], "c": "torus", "d": False, "e": "1", "f": "x=y", "g": 0.001
     }  # fmt: skip
+
+
+def test_numbers_are_written_one_way():
+    values = [0.95, -12.345, 9486.2, 0.0031, 0.0, 250_000, None, "text"]
+    expected = ["0.950", "-12.35", "9,486", "3.1e-03", "0.000", "250,000", "undefined", "text"]
+    assert [format_number(value) for value in values] == expected
 
 
 def test_each_run_gets_a_new_folder_and_ends_with_the_next_command(

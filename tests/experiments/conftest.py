@@ -14,8 +14,8 @@ def fabricate(tmp_path):
         folder.mkdir(parents=True)
         config = {"environment": "mine.py:make", "algo": "maddpg", "seed": seed, "steps": 1000}
         (folder / "config.toml").write_text(tomli_w.dumps(config | settings))
-        standing = {"state": "finished", "error": None, "code": {}} | (status or {})
-        (folder / "status.json").write_text(json.dumps(standing))
+        full_status = {"state": "finished", "error": None, "code": {}} | (status or {})
+        (folder / "status.json").write_text(json.dumps(full_status))
         records = [
             {"step": step, "seconds": step / 100 + seed, "return_mean": score * step / 1000}
             | (extra(step) if extra else {})

@@ -1,31 +1,34 @@
-"""From runs to figures, and from figures to verdicts, against answers worked out on paper."""
+"""From runs to metrics, and from metrics to verdicts, against answers worked out on paper."""
 
+import math
 import runpy
 from pathlib import Path
 
 import pytest
 
-from coterie.experiments.reproduction import scores, verdicts
+from coterie.experiments.analysis.scores import final_score
+from coterie.experiments.reproduction import metrics, verdicts
 from coterie.experiments.reproduction.paper import Paper
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def sheet_of(by_method, task="t", figure="x", steps=100, command="go"):
-    about = {"paper": "thesis", "command": command, "recipe": "paper", "task": task}
+def scores_of(by_method, task="t", metric="x", steps=100, command="go"):
+    shared = {"paper": "thesis", "command": command, "recipe": "paper", "task": task}
+    shared |= {"steps": steps, "paper_steps": 100}
     return [
-        about
-        | {"method": method, "seed": seed, "steps": steps, "paper_steps": 100}
-        | ({} if value is None else {figure: value})
+        metrics.ScoreRow(
+            **shared, method=method, seed=seed, metrics={} if value is None else {metric: value}
+        )
         for method, values in by_method.items()
         for seed, value in enumerate(values)
     ]
 
 
-def finding(by_method, steps=100, **claim):
+def judged(by_method, steps=100, **claim):
     claim = {"says": "", "where": "", "tasks": ["t"], "methods": ["a"], "figure": "x"} | claim
-    paper = Paper(name="", title="", notes=(), parts={}, claims=[claim])
-    (found,) = verdicts.judge(paper, sheet_of(by_method, steps=steps))
+    paper = Paper(name="", title="", notes=(), subsets={}, claims=[claim])
+    (found,) = verdicts.judge(paper, scores_of(by_method, steps=steps))
     return found
 
 
@@ -43,7 +46,7 @@ def finding(by_method, steps=100, **claim):
 )
 def test_a_bound_and_what_a_short_run_cannot_show(test, bound, in_full, when_short):
     for steps, verdict in ((100, in_full), (99, when_short)):
-        found = finding({"a": [9, 10, 11]}, steps, test=test, bound=bound)
+        found = judged({"a": [9, 10, 11]}, steps, test=test, bound=bound)
         assert found["verdict"] == verdict
         assert found["checks"][0]["interval"] == pytest.approx([7.516, 12.484], abs=1e-3)
 
@@ -67,7 +70,7 @@ def test_a_bound_and_what_a_short_run_cannot_show(test, bound, in_full, when_sho
     ],
 )
 def test_a_comparison(theirs, claim, interval, verdict):
-    found = finding({"a": [19, 20, 21], "b": theirs}, steps=10, rivals=["b"], **claim)
+    found = judged({"a": [19, 20, 21], "b": theirs}, steps=10, rivals=["b"], **claim)
     assert found["checks"][0]["interval"] == pytest.approx(interval, abs=1e-3)
     assert found["verdict"] == verdict
 
@@ -83,17 +86,17 @@ def test_a_comparison(theirs, claim, interval, verdict):
     ids=["two seeds", "a failed run", "nothing learned"],
 )
 def test_poor_evidence_decides_nothing(by_method, test):
-    assert finding(by_method, test=test, rivals=["b"])["verdict"] == "undecided"
+    assert judged(by_method, test=test, rivals=["b"])["verdict"] == "undecided"
 
 
 def test_a_claim_needs_every_one_of_its_checks():
     by_method = {"a": [9, 10, 11], "low": [0, 1, 2], "same": [9, 10, 11], "high": [19, 20, 21]}
     rivals = (["low"], ["low", "same"], ["low", "same", "high"], ["low", "absent"])
-    found = [finding(by_method, test="above", rivals=names)["verdict"] for names in rivals]
+    found = [judged(by_method, test="above", rivals=names)["verdict"] for names in rivals]
     assert found == ["held", "undecided", "did not hold", "not run"]
 
 
-def test_a_runs_figures():
+def test_a_runs_metrics():
     tenths = [0, 10, 50, 30, 20, 60, 70, 60, 80, 90]
     records = [
         {
@@ -107,7 +110,7 @@ def test_a_runs_figures():
     ]
     matrices = ([[1, 0], [0, 1]], [[1, 0], [0.75, 0.25]])
     records[-1]["language"] = {name: {"matrix": m} for name, m in zip("ab", matrices, strict=True)}
-    assert scores.figures(records) == {
+    assert metrics.run_metrics(records) == {
         "return": 90,
         "average_return": 47,
         "deepest_fall": 30,
@@ -118,6 +121,13 @@ def test_a_runs_figures():
     }
 
 
+def test_a_final_score_is_of_the_last_evaluation_or_the_last_tenth():
+    records = [{"step": step, "x": x} for step, x in ((50, 99), (90, 50), (91, 1), (100, 4))]
+    assert final_score(records, "x", over="last evaluation") == 4
+    assert final_score(records, "x", over="last tenth") == 2.5
+    assert math.isnan(final_score(records, "absent", over="last tenth"))
+
+
 def test_the_page_matches_its_data():
     writer = runpy.run_path(str(DOCS / "reproductions_page.py"))
     assert writer["PAGE"].read_text("utf-8") == writer["page"]()
@@ -125,8 +135,10 @@ def test_the_page_matches_its_data():
 
 def test_the_page_has_a_row_for_each_file_that_tests_a_claim(tmp_path):
     for name, steps, success in (("long", 100, 0.1), ("short", 25, 0.9)):
-        sheet = sheet_of({"maddpg": [success] * 3}, "reference-3d", "success", steps, f"run {name}")
-        (tmp_path / f"{name}.csv").write_text(scores.as_csv(sheet))
+        scores = scores_of(
+            {"maddpg": [success] * 3}, "reference-3d", "success", steps, f"run {name}"
+        )
+        (tmp_path / f"{name}.csv").write_text(metrics.scores_csv(scores))
     lines = runpy.run_path(str(DOCS / "reproductions_page.py"))["page"](tmp_path).splitlines()
     assert [line.partition("reference-3d")[2] for line in lines if "from pixels" in line] == [
         " | held | success: maddpg 0.100 (0.100 to 0.100), needs below 0.8"
@@ -140,8 +152,8 @@ def test_the_page_has_a_row_for_each_file_that_tests_a_claim(tmp_path):
 
 def test_runs_that_two_commands_share_give_one_verdict(tmp_path):
     for name in ("part", "whole"):
-        sheet = sheet_of({"maddpg": [0.1] * 3}, "reference-3d", "success", command=f"run {name}")
-        (tmp_path / f"{name}.csv").write_text(scores.as_csv(sheet))
+        scores = scores_of({"maddpg": [0.1] * 3}, "reference-3d", "success", command=f"run {name}")
+        (tmp_path / f"{name}.csv").write_text(metrics.scores_csv(scores))
     page = runpy.run_path(str(DOCS / "reproductions_page.py"))["page"](tmp_path)
     assert page.count("from pixels (") == 1
     assert "\n1 held, 0 did not hold, 0 undecided" in page

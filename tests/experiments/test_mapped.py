@@ -1,6 +1,7 @@
 """Seeds that train in one program."""
 
 import shutil
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
@@ -14,21 +15,21 @@ from coterie.experiments.sweep import job, local
 from coterie.training import multi_seed
 
 SETTINGS = {**SMALL_REPLAY, "learner.actor_every": 2, "run.checkpoint_seconds": 0}
-BROKE_UP = "goes on alone"
+WENT_ALONE = "goes on alone"
 TASK = {"steps": 480, "settings": SETTINGS, "progress": False}
 
 
 @pytest.fixture
-def convoys(monkeypatch):
-    """Sweeps train in this process. Gives the number of seeds in each convoy that set out."""
-    sizes, form = [], multi_seed.MultiSeedTrainer.__init__
+def group_sizes(monkeypatch):
+    """Sweeps train in this process. Gives the number of seeds in each multi-seed trainer."""
+    sizes, init = [], multi_seed.MultiSeedTrainer.__init__
 
     def here(jobs, workers, asked_to_stop, mapped):
-        for load in job.loads(jobs, mapped):
-            yield list(zip(load, job.carry_out(load), strict=True))
+        for group in job.seed_groups(jobs, mapped):
+            yield list(zip(group, job.train_seed_group(group), strict=True))
 
     def counted(self, members):
-        form(self, members)
+        init(self, members)
         sizes.append(len(members))
 
     monkeypatch.setattr(local, "run_locally", here)
@@ -41,9 +42,9 @@ def weights(run):
     return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])
 
 
-def test_a_mapped_seed_learns_what_it_would_alone_and_resumes_alone(convoys, tmp_path):
+def test_a_mapped_seed_learns_what_it_would_alone_and_resumes_alone(group_sizes, tmp_path):
     runs = coterie.sweep("reference", seeds=3, mapped=3, out=tmp_path / "all", **TASK)
-    assert convoys == [3]
+    assert group_sizes == [3]
     assert not list(tmp_path.rglob("log.txt"))
     alone = coterie.train("reference", seed=2, out=tmp_path / "alone", **TASK)
     assert abs(weights(runs[1]) - weights(alone)).max() > 0.1
@@ -57,12 +58,12 @@ def test_a_mapped_seed_learns_what_it_would_alone_and_resumes_alone(convoys, tmp
 
 
 @pytest.mark.slow
-def test_seeds_that_stand_at_different_steps_all_reach_the_end(convoys, tmp_path):
+def test_seeds_that_stand_at_different_steps_all_reach_the_end(group_sizes, tmp_path):
     runs = coterie.sweep(Roles, seeds=3, mapped=3, out=tmp_path, **TASK)
     shutil.rmtree(runs[0].path / "checkpoint")
     runs[0].rewind(0)
     runs = coterie.sweep(Roles, seeds=3, mapped=3, out=tmp_path, **TASK | {"steps": 800})
-    assert convoys == [3, 1, 2]
+    assert group_sizes == [3, 1, 2]
     assert [run.metrics[-1]["step"] for run in runs] == [800] * 3
 
 
@@ -75,11 +76,11 @@ class Fragile(Roles):
 
 
 @pytest.mark.slow
-def test_a_seed_that_fails_spoils_no_other(convoys, tmp_path):
+def test_a_seed_that_fails_spoils_no_other(group_sizes, tmp_path):
     with pytest.raises(coterie.RunError, match="NaN") as failure:
         coterie.sweep(Fragile, seeds=6, mapped=6, out=tmp_path, **TASK)
-    assert convoys == [6]
-    assert BROKE_UP in (failure.value.runs[0].path / "log.txt").read_text()
+    assert group_sizes == [6]
+    assert WENT_ALONE in (failure.value.runs[0].path / "log.txt").read_text()
     assert {run.status["state"] for run in failure.value.runs} == {"failed", "finished"}
 
 
@@ -90,7 +91,7 @@ def test_every_learner_maps_in_a_real_worker(algo, tmp_path):
     runs = coterie.sweep(
         "spread", algos=algo, seeds=2, mapped=2, steps=8000, settings=settings, out=tmp_path
     )
-    assert not any(BROKE_UP in log.read_text() for log in tmp_path.rglob("log.txt"))
+    assert not any(WENT_ALONE in log.read_text() for log in tmp_path.rglob("log.txt"))
     assert all(run.metrics[-1]["updates"] for run in runs)
     assert runs[0].metrics[-1]["return_mean"] != runs[1].metrics[-1]["return_mean"]
 
@@ -106,6 +107,6 @@ def test_every_learner_maps_in_a_real_worker(algo, tmp_path):
 )
 def test_a_gpu_takes_as_many_seeds_as_fit_and_robots_go_alone(monkeypatch, gpu, mapped, sizes):
     monkeypatch.setattr(job, "accelerator_memory", lambda: gpu)
-    families = [0, None, None, 0, 0, 0, 0, 0, 0]
-    jobs = [job.Job(n, 1, None, 0, 0, replay=100, family=f) for n, f in enumerate(families)]
-    assert [len(load) for load in job.loads(jobs, mapped)] == sizes
+    world, robot = (Mock(replay_bytes=100, mappable=mappable) for mappable in (True, False))
+    jobs = [job.Job(run, point) for run, point in enumerate([world, robot, robot, *[world] * 6])]
+    assert [len(group) for group in job.seed_groups(jobs, mapped)] == sizes

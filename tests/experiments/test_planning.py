@@ -4,6 +4,7 @@ import functools
 import re
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from coterie import InputError, RunError, cli
 from coterie._internal.digest import digest
 from coterie.experiments.sweep import local
 from coterie.experiments.sweep.job import Failure, Job
-from coterie.experiments.sweep.plan import design
+from coterie.experiments.sweep.plan import plan_sweep
 
 OWN = """
 from coterie.envs import registry
@@ -67,9 +68,9 @@ def sweep(tmp_path, monkeypatch):
 def test_a_file_gives_the_product_and_the_cases(tmp_path):
     (tmp_path / "own.py").touch()
     (config := tmp_path / "sweep.toml").write_text(FILE)
-    plan = design(config, {}, {"steps": 7})
+    plan = plan_sweep(config, {}, {"steps": 7})
     assert plan.seeds == [3, 4]
-    assert [str(cell) for cell in plan.cells] == [
+    assert [str(point) for point in plan.points] == [
         *(
             f"maddpg on {name}, learner.tau={tau}"
             for name in ("reference", f"{tmp_path}/own.py:make")
@@ -77,15 +78,15 @@ def test_a_file_gives_the_product_and_the_cases(tmp_path):
         ),
         "mute on reference",
     ]
-    assert plan.cells[-1].file == {"steps": 100, "learner.gamma": 0.5}
-    assert plan.cells[-1].flags == {
+    assert plan.points[-1].file == {"steps": 100, "learner.gamma": 0.5}
+    assert plan.points[-1].flags == {
         "algo": "ddpg",
         "env.communication": False,
         "learner.tau": 0.3,
         "steps": 7,
     }
-    narrowed = design(config, {"environments": ["spread"], "seeds": "2"}, {"learner.tau": 0.9})
-    assert ([str(c) for c in narrowed.cells], narrowed.seeds) == (["maddpg on spread"], [0, 1])
+    narrowed = plan_sweep(config, {"environments": ["spread"], "seeds": "2"}, {"learner.tau": 0.9})
+    assert ([str(c) for c in narrowed.points], narrowed.seeds) == (["maddpg on spread"], [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_an_algorithm_is_skipped_where_it_cannot_act(sweep, capsys):
     assert "Skipping on speaker-listener: comix needs continuous" in capsys.readouterr().err
 
 
-def test_a_crash_in_one_cell_spares_the_others(sweep, tmp_path, capsys):
+def test_a_crash_in_one_point_spares_the_others(sweep, tmp_path, capsys):
     with pytest.raises(ZeroDivisionError):
         sweep("own.py:make", settings={"env.broken": True})
     with pytest.raises(RunError, match=r"env\.broken=true: ZeroDivisionError"):
@@ -140,14 +141,14 @@ def test_a_crash_in_one_cell_spares_the_others(sweep, tmp_path, capsys):
 
 
 def test_a_second_sweep_does_only_what_is_missing(sweep):
-    home = "speaker-listener/maddpg"
-    assert sweep(seeds=2, algos="maddpg,maddpg") == [f"{home}/seed-0", f"{home}/seed-1"]
+    method = "speaker-listener/maddpg"
+    assert sweep(seeds=2, algos="maddpg,maddpg") == [f"{method}/seed-0", f"{method}/seed-1"]
     assert sweep(seeds=2) == []
-    assert sweep(seeds=3) == [f"{home}/seed-2"]
-    gamma = coterie.Run(Path("out", home, "seed-0")).config["learner"]["gamma"]
-    assert sweep(grid={"learner.gamma": [gamma, 0.1]}) == [f"{home}_learner.gamma=0.1/seed-0"]
-    assert sweep(grid={"steps": [200, 100]}, steps=None) == [f"{home}_steps=200/seed-0"]
-    assert sweep(seeds=[1], steps=300) == [f"{home}/seed-1"]
+    assert sweep(seeds=3) == [f"{method}/seed-2"]
+    gamma = coterie.Run(Path("out", method, "seed-0")).config["learner"]["gamma"]
+    assert sweep(grid={"learner.gamma": [gamma, 0.1]}) == [f"{method}_learner.gamma=0.1/seed-0"]
+    assert sweep(grid={"steps": [200, 100]}, steps=None) == [f"{method}_steps=200/seed-0"]
+    assert sweep(seeds=[1], steps=300) == [f"{method}/seed-1"]
 
 
 def test_other_settings_or_code_get_other_folders(sweep, tmp_path):
@@ -167,7 +168,7 @@ def test_other_settings_or_code_get_other_folders(sweep, tmp_path):
 def test_code_that_is_edited_while_a_run_waits_is_not_trained(sweep, tmp_path, monkeypatch):
     def edit_first(jobs, *_, **__):
         (tmp_path / "own.py").write_text(OWN + "# edited")
-        yield [(job, job.carry_out()) for job in jobs]
+        yield [(job, job.train()) for job in jobs]
 
     monkeypatch.setattr(local, "run_locally", edit_first)
     with pytest.raises(RunError, match="environment is not what it was"):
@@ -210,9 +211,9 @@ def make(n=1):
 
 
 def test_cores_are_shared_out():
-    assert local.core_shares(2, [4, 7]) == [[4], [7]]
-    assert local.core_shares(2, [0, 1, 2, 3]) == [[0, 2], [1, 3]]
-    assert local.core_shares(3, [0, 1]) == [[0], [1], [0]]
+    assert local.divide_cores(2, [4, 7]) == [[4], [7]]
+    assert local.divide_cores(2, [0, 1, 2, 3]) == [[0, 2], [1, 3]]
+    assert local.divide_cores(3, [0, 1]) == [[0], [1], [0]]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +227,7 @@ def test_as_many_run_at_once_as_cores_memory_and_disk_allow(
         def __init__(self, cores):
             self.channel = self.give = self.close = lambda *_: None
 
-        def outcome(self, load):
+        def outcome(self, jobs):
             return [Failure("as planned")]
 
     monkeypatch.setattr(local, "Worker", Idle)
@@ -234,6 +235,6 @@ def test_as_many_run_at_once_as_cores_memory_and_disk_allow(
     monkeypatch.setattr(local.machine, "free_memory", lambda: memory)
     monkeypatch.setattr(local.shutil, "disk_usage", lambda _: SimpleNamespace(free=disk))
     monkeypatch.setattr(local.connection, "wait", lambda channels, _: channels)
-    jobs = [Job(".", steps, None, memory=100, disk=10) for steps in range(6)]
+    jobs = [Job(".", Mock(memory_bytes=100, disk_bytes=10, replay_bytes=1)) for _ in range(6)]
     waves = [len(ended) for ended in local.run_locally(jobs, None, lambda: False)]
     assert (max(waves), sum(waves)) == (expected, 6)

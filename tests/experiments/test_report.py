@@ -10,7 +10,7 @@ import pytest
 
 import coterie
 from coterie import InputError, cli
-from coterie.experiments.analysis.curves import curve
+from coterie.experiments.analysis.curves import learning_curve
 from coterie.experiments.analysis.results import read_results
 
 NASTY = '<b>&" $x^$ <script>'
@@ -137,12 +137,12 @@ def test_curves_hold_every_seed_at_every_point_and_mark_stages(fabricate, tmp_pa
     with (tmp_path / "runs/0/metrics.jsonl").open("a") as file:  # as an extended run has
         file.write(json.dumps({"step": 600, "seconds": 6, "return_mean": 0, "stage": 1}))
     results = read_results([tmp_path])
-    found = curve(results, "return_mean", "step")
+    found = learning_curve(results, "return_mean", "step")
     assert found.x.tolist() == [250, 500, 600, 750, 1000]
     assert found.mean == pytest.approx([1, 2, 2.4, 3, 4])
-    assert found.margin[-1] == pytest.approx(4.3027 * 4 / 3**0.5, rel=1e-4)
+    assert found.half_width[-1] == pytest.approx(4.3027 * 4 / 3**0.5, rel=1e-4)
     assert found.stages == {1: 500}
-    timed = curve(results, "return_mean", "seconds")
+    timed = learning_curve(results, "return_mean", "seconds")
     assert (timed.x[-1], timed.stages) == (11, {1: 6})
 
 
@@ -180,12 +180,12 @@ def test_the_page_stands_alone_and_users_text_stays_text(fabricate, tmp_path):
 
 
 def test_a_report_never_runs_the_users_code(fabricate, tmp_path, monkeypatch):
-    filmed = []
-    monkeypatch.setattr("coterie.evaluation.api.watch", lambda run, **_: filmed.append(run))
+    watched = []
+    monkeypatch.setattr("coterie.evaluation.api.watch", lambda run, **_: watched.append(run))
     fabricate("own-environment")
     fabricate("own-mixer", environment="spread", learner={"mixer": "mine.py:Mixer"})
     coterie.report(tmp_path)
-    assert not filmed
+    assert not watched
     assert Page(tmp_path / "report.html").text.count("never runs your own code") == 2
 
 

@@ -12,29 +12,30 @@ from coterie import InputError, Run, RunError, cli
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
 from coterie.experiments.report import page
-from coterie.experiments.reproduction import paper, scores, timing, verdicts
-from coterie.experiments.reproduction.budget import budgeted
+from coterie.experiments.reproduction import metrics, paper, time_estimate, verdicts
+from coterie.experiments.reproduction.budget import apply_budget, paper_steps
 from coterie.experiments.reproduction.paper import PAPERS, Paper
 from coterie.experiments.sweep import local
 from coterie.experiments.sweep.job import Failure
-from coterie.experiments.sweep.plan import design
+from coterie.experiments.sweep.plan import plan_sweep
 from coterie.runs.folder import read_toml
 
 DATA = Path(__file__).parents[2] / "docs" / "data"
 
 
-def cells_of(name, recipe="paper"):
-    return design(Paper.named(name).sweep_file, {}, {"recipe": recipe}).cells
+def points_of(name, recipe="paper"):
+    return plan_sweep(Paper.named(name).sweep_file, {}, {"recipe": recipe}).points
 
 
-def settings_of(cell):
-    return flatten(resolve(cell.source, cell.file, cell.flags)[0].to_toml())
+def settings_of(point):
+    return flatten(resolve(point.source, point.file, point.flags)[0].to_toml())
 
 
 def scaled(name, recipe, label, scale):
-    every = cells_of(name, recipe)
-    (found,) = budgeted([cell for cell in every if str(cell) == label], every, scale)
-    return found.paper_steps, settings_of(found.cell)
+    every = points_of(name, recipe)
+    (point,) = [point for point in every if str(point) == label]
+    (budgeted,) = apply_budget([point], every, scale)
+    return paper_steps(point), settings_of(budgeted)
 
 
 @pytest.fixture
@@ -50,38 +51,38 @@ def pretend(monkeypatch, tmp_path):
                 yield [(job, Failure("unlucky"))]
                 continue
             good = config["algo"] == "maddpg" and config["env"].get("communication")
-            figures = dict.fromkeys(["return_mean", *scores.LOGGED], 0.95 if good else 0.2)
+            values = dict.fromkeys(["return_mean", *metrics.FINAL_METRICS], 0.95 if good else 0.2)
             for step in (job.steps // 2, job.steps):
-                job.run.log({"step": step, "episodes": step // 25, "seconds": step / 100} | figures)
+                job.run.log({"step": step, "episodes": step // 25, "seconds": step / 100} | values)
             job.run.set_status("finished")
             yield [(job, None)]
 
     monkeypatch.setattr(local, "run_locally", train)
-    monkeypatch.setattr(timing.Rehearsal, "seconds_per_step", lambda _: 0.001)
-    monkeypatch.setattr(page, "sections", lambda *_, **__: [])  # drawing takes seconds
+    monkeypatch.setattr(time_estimate.TimedTrainer, "seconds_per_step", lambda _: 0.001)
+    monkeypatch.setattr(page, "build_sections", lambda *_, **__: [])  # drawing takes seconds
     monkeypatch.chdir(tmp_path)
     return trained
 
 
 @pytest.mark.parametrize("name", PAPERS)
-def test_claims_and_parts_fit_the_sweep_file(name):
-    known, cells = Paper.named(name), cells_of(name)
-    pairs = {(cell.task, cell.method) for cell in cells}
-    assert len(pairs) == len(cells)
+def test_claims_and_subsets_fit_the_sweep_file(name):
+    known, points = Paper.named(name), points_of(name)
+    pairs = {(point.task, point.method) for point in points}
+    assert len(pairs) == len(points)
     for claim in known.claims:
         assert {(t, m) for t in claim.tasks for m in (*claim.methods, *claim.rivals)} <= pairs
         assert bool(claim.rivals) != bool(claim.bound)
-    assert all(any(part.holds(cell) for part in known.parts.values()) for cell in cells)
-    for label, part in known.parts.items():
-        assert {cell.task for cell in cells if part.holds(cell)} == set(part.tasks)
+    assert all(any(subset.contains(point) for subset in known.subsets.values()) for point in points)
+    for label, subset in known.subsets.items():
+        assert {point.task for point in points if subset.contains(point)} == set(subset.tasks)
         assert label in cli.experiments.reproduce.__doc__
 
 
 @pytest.mark.parametrize("name", PAPERS)
 def test_at_full_scale_the_runs_are_those_of_the_sweep_file(name):
-    cells = [cell for cell in cells_of(name) if cell.method.startswith(("maddpg", "lexicon"))]
-    for cell, full in zip(cells, budgeted(cells, cells, 1), strict=True):
-        assert settings_of(full.cell) == settings_of(cell)
+    points = [point for point in points_of(name) if point.method.startswith(("maddpg", "lexicon"))]
+    for point, full in zip(points, apply_budget(points, points, 1), strict=True):
+        assert settings_of(full) == settings_of(point)
 
 
 def test_a_method_gets_the_longest_default_of_its_rivals_even_if_they_are_not_run():
@@ -147,7 +148,7 @@ def test_the_terminal_and_every_file_give_the_same_verdicts(pretend, capsys):
     saved = json.loads((out / "claims.json").read_text())
     assert saved["command"] == shlex.join(["coterie", *words])
     assert saved["claims"] == verdicts.judge(
-        Paper.named("thesis"), scores.read_csv(out / "scores.csv")
+        Paper.named("thesis"), metrics.read_scores(out / "scores.csv")
     )
     assert [row["seconds"]["value"] for row in saved["times"]] == [2500] * 3
     # MADDPG and DDPG give 14 that hold. The variants do as badly as DDPG, and times are tied.
@@ -169,42 +170,43 @@ def test_a_failed_run_leaves_its_claims_undecided_but_written(pretend):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("*.csv")), ids=lambda path: path.stem)
 def test_a_published_command_asks_for_the_runs_in_its_file(pretend, path, capsys):
-    def runs(sheet):
-        return [[row[key] for key in (*scores.TEXT, *scores.COUNTS)] for row in sheet]
+    def runs(scores):
+        return [row._replace(metrics={}) for row in scores]
 
-    published = scores.read_csv(path)
-    assert cli.run([*shlex.split(published[0]["command"])[1:], "--json"]) == 0
+    published = metrics.read_scores(path)
+    assert cli.run([*shlex.split(published[0].command)[1:], "--json"]) == 0
     written = json.loads(capsys.readouterr().out)["files"]["scores"]
-    assert runs(scores.read_csv(Path(written))) == runs(published)
+    assert runs(metrics.read_scores(Path(written))) == runs(published)
 
 
 def train_for_real(name, scale, out, capsys):
     words = ["reproduce", name, "--scale", str(scale), "--seeds", "1", "--out", str(out), "--json"]
-    return cli.run(words), json.loads(capsys.readouterr().out), scores.read_csv(out / "scores.csv")
+    status = cli.run(words)
+    return status, json.loads(capsys.readouterr().out), metrics.read_scores(out / "scores.csv")
 
 
-@pytest.mark.parametrize(("name", "cell", "steps"), [("thesis", 0, 1250), ("comix", -1, 200)])
-def test_one_cell_from_end_to_end(name, cell, steps, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(("name", "case", "steps"), [("thesis", 0, 1250), ("comix", -1, 200)])
+def test_one_point_from_end_to_end(name, case, steps, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(paper, "FOLDER", shutil.copytree(paper.FOLDER, tmp_path / "papers"))
     monkeypatch.setattr(page, "animate", lambda _: None)
     file = read_toml(path := Paper.named(name).sweep_file)
-    file["sweep"]["cases"] = [file["sweep"]["cases"][cell] | {"learner.hidden": [8]}]
+    file["sweep"]["cases"] = [file["sweep"]["cases"][case] | {"learner.hidden": [8]}]
     file["sweep"]["cases"][0]["name"] = "maddpg"
     path.write_text(tomli_w.dumps(file))
-    scale = steps / settings_of(cells_of(name)[0])["steps"]
+    scale = steps / settings_of(points_of(name)[0])["steps"]
     status, found, (row,) = train_for_real(name, scale, tmp_path / "out", capsys)
     (run,) = tmp_path.glob("out/*/*/seed-0")
     last = Run(run).metrics[-1]
-    assert (status, row["steps"], last["step"], last["updates"] > 0) == (0, steps, steps, True)
-    assert row["return"] == pytest.approx(last["return_mean"], rel=1e-4)
+    assert (status, row.steps, last["step"], last["updates"] > 0) == (0, steps, steps, True)
+    assert row.metrics["return"] == pytest.approx(last["return_mean"], rel=1e-4)
     assert "<svg" in Path(found["files"]["page"]).read_text()
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "scale"), [("thesis", 0.0002), ("comix", 0.0001)])
 def test_a_whole_paper_from_end_to_end(name, scale, tmp_path, capsys):
-    status, found, sheet = train_for_real(name, scale, tmp_path, capsys)
-    assert (status, len(sheet)) == (0, len(cells_of(name)))
+    status, found, scores = train_for_real(name, scale, tmp_path, capsys)
+    assert (status, len(scores)) == (0, len(points_of(name)))
     assert {claim["verdict"] for claim in found["claims"]} == {"undecided"}  # with a single seed
     lacking = {c["figure"] for c in found["claims"] for x in c["checks"] if "failed" in x["text"]}
     assert lacking <= {"training_seconds"}  # which takes two evaluations
@@ -216,7 +218,9 @@ def test_ray_gives_the_same_scores(cluster, tmp_path):
         found = coterie.reproduce(
             "thesis", only="speaker-listener", scale=0.01, seeds=1, out=tmp_path / out, **where
         )
-        return [row["return"] for row in scores.read_csv(Path(found["files"]["scores"]))]
+        return [
+            row.metrics["return"] for row in metrics.read_scores(Path(found["files"]["scores"]))
+        ]
 
     far = scored("far", ray=cluster.address)
     assert len(set(far)) == 3

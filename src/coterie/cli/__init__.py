@@ -1,7 +1,7 @@
-"""The command line: words in, calls of the Python API out."""
+"""The command line: it parses arguments, calls the Python API and prints the result."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
@@ -20,16 +20,17 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate((*commands.ALL, *experiments.ALL)):
+COMMANDS: tuple[Callable[..., object], ...] = (*commands.ALL, *experiments.ALL)
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 
-def run(words: Sequence[str]) -> int:
-    """Carry out a command, and give its exit status."""
+def run(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
     try:
-        return app(list(words), exit_on_error=False, print_error=False) or 0
-    except (InputError, CycloptsError) as mistake:
-        console.print(f"Error: {mistake}", style="red")
+        return app(list(arguments), exit_on_error=False, print_error=False) or 0
+    except (InputError, CycloptsError) as error:
+        console.print(f"Error: {error}", style="red")
         return BAD_INPUT
     except RunError as failure:
         console.print(f"Failed: {failure}", style="red")

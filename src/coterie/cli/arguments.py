@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""What several commands share: kinds of argument, and keeping stdout for results."""
 
 import contextlib
 import ctypes
@@ -18,11 +18,11 @@ Assignments = Annotated[
 ]
 
 
-def settings_from(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE`s, where a value is TOML or else a bare word."""
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Settings from `KEY=VALUE`s, where a value is TOML or else a bare word."""
     settings = {}
     for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
+        key, equals, text = (side.strip() for side in assignment.partition("="))
         if not (key and equals and text):
             raise InputError(f"--set {assignment}: write KEY=VALUE, as in learner.gamma=0.9.")
         # As a bare word, False would be a true value to a user's own environment.
@@ -40,7 +40,7 @@ def settings_from(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def quiet_stdout() -> Iterator[None]:
+def stdout_to_stderr() -> Iterator[None]:
     """Send whatever a user's code prints to stderr, so that stdout holds the result alone.
 
     Simulators written in C print past `sys.stdout`, so the descriptor is redirected as well.

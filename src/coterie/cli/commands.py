@@ -1,13 +1,12 @@
 """One function per command. Its docstring is its help, and the work is the Python API's."""
 
-from collections.abc import Callable
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import coterie
 from coterie.cli import printing
-from coterie.cli.arguments import Assignments, Flag, quiet_stdout, settings_from
+from coterie.cli.arguments import Assignments, Flag, parse_assignments, stdout_to_stderr
 
 
 def train(
@@ -47,10 +46,10 @@ def train(
         steps=steps,
         out=out,
         config=config,
-        settings=settings_from(assignments),
+        settings=parse_assignments(assignments),
         init=init,
     )
-    printing.result(run)
+    printing.training_result(run)
 
 
 def resume(run: str, /, *, steps: int | None = None, env: str | None = None) -> None:
@@ -61,7 +60,7 @@ def resume(run: str, /, *, steps: int | None = None, env: str | None = None) -> 
         steps: Train to this many steps in all, which extends a finished run.
         env: Your own environment, if its file has moved.
     """
-    printing.result(coterie.resume(run, steps=steps, env=env))
+    printing.training_result(coterie.resume(run, steps=steps, env=env))
 
 
 def eval_(
@@ -88,7 +87,7 @@ def eval_(
         assignments: env.KEY=VALUE, to vary the environment. May be repeated.
         json: Print one JSON object.
     """
-    with quiet_stdout():
+    with stdout_to_stderr():
         scores = coterie.evaluate(
             run,
             episodes=episodes,
@@ -96,7 +95,7 @@ def eval_(
             messages=messages,
             best=best,
             env=env,
-            settings=settings_from(assignments),
+            settings=parse_assignments(assignments),
         )
     (printing.as_json if json else printing.scores)(scores)
 
@@ -123,11 +122,11 @@ def watch(
         env: Another environment with the same spaces.
         assignments: env.KEY=VALUE, to vary the environment. May be repeated.
     """
-    changes = settings_from(assignments)
+    settings = parse_assignments(assignments)
     path = coterie.watch(
-        run, out=out, seconds=seconds, seed=seed, best=best, env=env, settings=changes
+        run, out=out, seconds=seconds, seed=seed, best=best, env=env, settings=settings
     )
-    printing.say(f"Wrote {path}")
+    printing.files_written([path])
 
 
 def language(
@@ -145,12 +144,12 @@ def language(
     Args:
         run: The run's folder.
         other: Another run, to play half of the team.
-        episodes: How many to play for each figure.
+        episodes: How many to play for each metric.
         best: Use the policies that evaluated best, not the latest.
         env: Your own environment, if its file has moved.
         json: Print one JSON object.
     """
-    with quiet_stdout():
+    with stdout_to_stderr():
         report = coterie.language(run, other=other, episodes=episodes, best=best, env=env)
     (printing.as_json if json else printing.language)(report)
 
@@ -163,10 +162,10 @@ def check(env: str, /, *, assignments: Assignments = (), json: Flag = False) -> 
         assignments: env.KEY=VALUE, its options. May be repeated.
         json: Print one JSON object.
     """
-    with quiet_stdout():
-        found = coterie.check(env, settings=settings_from(assignments))
-    (printing.as_json if json else printing.survey)(found)
-    return 1 if found["error"] else 0
+    with stdout_to_stderr():
+        result = coterie.check(env, settings=parse_assignments(assignments))
+    (printing.as_json if json else printing.environment_check)(result)
+    return 1 if result["error"] else 0
 
 
 def export(run: str, /, *, out: str, best: Flag = False) -> None:
@@ -177,8 +176,7 @@ def export(run: str, /, *, out: str, best: Flag = False) -> None:
         out: The folder for the files.
         best: Use the policy that evaluated best, not the latest.
     """
-    for path in coterie.export(run, out=out, best=best).values():
-        printing.say(f"Wrote {path}")
+    printing.files_written(coterie.export(run, out=out, best=best).values())
 
 
 def list_(*, json: Flag = False) -> None:
@@ -190,13 +188,4 @@ def list_(*, json: Flag = False) -> None:
     (printing.as_json if json else printing.listing)(coterie.listing())
 
 
-ALL: tuple[Callable[..., object], ...] = (
-    train,
-    resume,
-    eval_,
-    watch,
-    language,
-    check,
-    export,
-    list_,
-)
+ALL = (train, resume, eval_, watch, language, check, export, list_)

@@ -1,15 +1,13 @@
-"""The commands that deal in many runs."""
+"""The commands for many runs."""
 
 import shlex
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import coterie
 from coterie.cli import printing
-from coterie.cli.arguments import Assignments, Flag, quiet_stdout, settings_from
-from coterie.experiments.text import with_interval
+from coterie.cli.arguments import Assignments, Flag, parse_assignments, stdout_to_stderr
 
 
 def sweep(
@@ -48,13 +46,13 @@ def sweep(
         steps=steps,
         recipe=recipe,
         config=config,
-        settings=settings_from(assignments),
+        settings=parse_assignments(assignments),
         workers=workers,
         mapped=mapped,
         ray=ray,
     )
-    printing.say(f"Done: {len(runs)} run{'s' * (len(runs) != 1)} in {out}.", "bold green")
-    printing.say(f"Next: coterie report {shlex.quote(out)}")
+    printing.line(f"Done: {len(runs)} run{'s' * (len(runs) != 1)} in {out}.", "bold green")
+    printing.line(f"Next: coterie report {shlex.quote(out)}")
 
 
 def report(
@@ -75,11 +73,11 @@ def report(
         animation: Show a team at work in each environment, which takes some seconds each.
         json: Print one JSON object, and write a page only if --out is given.
     """
-    with quiet_stdout():
+    with stdout_to_stderr():
         summary = coterie.report(
             *dirs, out=out, page=bool(out) or not json, svg=svg, csv=csv, animation=animation
         )
-    (printing.as_json if json else _show)(summary)
+    (printing.as_json if json else printing.report)(summary)
 
 
 def reproduce(
@@ -112,8 +110,8 @@ def reproduce(
         ray: The address of a Ray cluster to run on, or auto.
         json: Print one JSON object.
     """
-    with quiet_stdout():
-        found = coterie.reproduce(
+    with stdout_to_stderr():
+        result = coterie.reproduce(
             name,
             out=out,
             scale=scale,
@@ -125,50 +123,11 @@ def reproduce(
             estimate=estimate,
         )
     if json:
-        printing.as_json(found)
+        printing.as_json(result)
     elif estimate:
-        printing.say(found["text"])
+        printing.line(result["text"])
     else:
-        _show_claims(found)
-
-
-def _show_claims(found: Mapping[str, Any]) -> None:
-    from coterie.experiments.reproduction import tables, verdicts  # they are slow to import
-
-    colours = {verdicts.HELD: "green", verdicts.FAILED: "red", verdicts.UNDECIDED: "yellow"}
-    for finding in found["claims"]:
-        claim = f"{finding['says']} ({finding['task']}; {finding['where']})"
-        printing.say(f"{finding['verdict']:<14}{claim}", colours.get(finding["verdict"], "dim"))
-        for line in filter(None, [*tables.evidence(finding), tables.budget(finding)]):
-            printing.say(" " * 14 + line)
-    printing.say()
-    if found["times"]:
-        printing.table(tables.TIMES, tables.time_rows(found["times"]))
-        printing.say()
-    printing.say(f"Claims: {tables.tally(found['claims'])}", "bold")
-    printing.say(f"To repeat it: {found['command']}")
-    _show_files(found["files"])
-
-
-def _show_files(files: Mapping[str, str]) -> None:
-    for path in files.values():
-        printing.say(f"Wrote {path}")
-
-
-def _show(summary: Mapping[str, Any]) -> None:
-    for task in summary["environments"]:
-        if scored := [method for method in task["methods"] if method["runs"]]:
-            printing.table(
-                [task["name"], "seeds", "mean return (95%)", "IQM (95%)"],
-                (
-                    [m["name"], len(m["runs"]), *map(with_interval, (m["mean"], m["iqm"]))]
-                    for m in scored
-                ),
-            )
-            printing.say()
-    for note in summary["notes"]:
-        printing.say(note, "yellow")
-    _show_files(summary["files"])
+        printing.claims(result)
 
 
 ALL = (sweep, report, reproduce)

@@ -3,117 +3,125 @@
 import json
 import shlex
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 
 from coterie._internal.console import duration, format_number, headline_scores, symbol_name
+from coterie.experiments.text import format_estimate
 
-out = Console(markup=False, highlight=False, emoji=False)
+if TYPE_CHECKING:
+    from coterie.runs.folder import Run
+
+LANGUAGE_METRICS = ("determinant", "consistency")
+
+stdout = Console(markup=False, highlight=False, emoji=False)
 
 
-def say(line: str = "", style: str | None = None) -> None:
-    out.print(line, style=style, soft_wrap=True)
+def line(text: str = "", style: str | None = None) -> None:
+    stdout.print(text, style=style, soft_wrap=True)
 
 
 def as_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(result))
 
 
-def table(header: Iterable[str] | None, rows: Iterable[Iterable[Any]]) -> None:
+def table(header: Iterable[str] | None, rows: Iterable[Iterable[object]]) -> None:
     grid = Table(*(header or ()), box=None, pad_edge=False, show_header=header is not None)
     for row in rows:
         grid.add_row(*map(format_number, row))
     for column in grid.columns:
         column.overflow = "fold"
-    out.print(grid)
+    stdout.print(grid)
 
 
-def result(run: Any) -> None:
+def training_result(run: "Run") -> None:
     folder = shlex.quote(str(run))
     if metrics := run.metrics:
         last = metrics[-1]
-        effort = f"{last['step']:,} steps in {duration(last['seconds'])}"
-        say(f"Done: {headline_scores(last)}, after {effort}.", "bold green")
-        for agent, figures in last.get("language", {}).items():
-            if any(min(column) > 0.99 for column in zip(*figures["matrix"], strict=True)):
-                say(f"{agent} is constant: it says one symbol whatever the goal.", "yellow")
-    say(f"Run:  {run}")
-    say(f"Next: coterie watch {folder}")
+        training = f"{last['step']:,} steps in {duration(last['seconds'])}"
+        line(f"Done: {headline_scores(last)}, after {training}.", "bold green")
+        for agent, speaker in last.get("language", {}).items():
+            if any(min(column) > 0.99 for column in zip(*speaker["matrix"], strict=True)):
+                line(f"{agent} is constant: it says one symbol whatever the goal.", "yellow")
+    line(f"Run:  {run}")
+    line(f"Next: coterie watch {folder}")
     talks = bool(metrics) and "language" in metrics[-1]
-    say(f"      coterie {'language' if talks else 'eval'} {folder}")
+    line(f"      coterie {'language' if talks else 'eval'} {folder}")
 
 
-def scores(found: Mapping[str, Any]) -> None:
-    rows = [(name, value) for name, value in found.items() if name != "agent_returns"]
-    if len({format_number(value) for value in found["agent_returns"].values()}) > 1:
-        rows += [(f"return of {agent}", value) for agent, value in found["agent_returns"].items()]
+def scores(result: Mapping[str, Any]) -> None:
+    rows = [(name, value) for name, value in result.items() if name != "agent_returns"]
+    if len({format_number(value) for value in result["agent_returns"].values()}) > 1:
+        rows += [(f"return of {agent}", value) for agent, value in result["agent_returns"].items()]
     table(None, rows)
 
 
-def language(report: Mapping[str, Any]) -> None:
-    for agent, figures in report["agents"].items():
-        say(agent, "bold")
-        symbols = [symbol_name(index) for index in range(len(figures["matrix"][0]))]
-        lexicon = zip(figures["goals"], figures["matrix"], strict=True)
+def language(result: Mapping[str, Any]) -> None:
+    for agent, speaker in result["agents"].items():
+        line(agent, "bold")
+        symbols = [symbol_name(index) for index in range(len(speaker["matrix"][0]))]
+        lexicon = zip(speaker["goals"], speaker["matrix"], strict=True)
         rows = ([goal, *(f"{p:.0%}" if p >= 0.005 else "." for p in row)] for goal, row in lexicon)
         table(["goal", *symbols], rows)
-        for title, found in (("greedy", figures), ("in training", figures["sampled"])):
-            if found:
-                pair = (
-                    f"{name} {format_number(found[name])}"
-                    for name in ("determinant", "consistency")
-                )
-                say(f"{title}: {', '.join(pair)}")
-        say(
-            f"{figures['mutual_information']:.2f} bits about the goal in each step; another symbol "
-            f"moves a listener's next action by {figures['influence']:.2f}\n"
+        for title, values in (("greedy", speaker), ("in training", speaker["sampled"])):
+            if values:
+                pair = (f"{key} {format_number(values[key])}" for key in LANGUAGE_METRICS)
+                line(f"{title}: {', '.join(pair)}")
+        line(
+            f"{speaker['mutual_information']:.2f} bits about the goal in each step; another symbol "
+            f"moves a listener's next action by {speaker['influence']:.2f}\n"
         )
-    outcomes = {f"messages {name}": found for name, found in report["messages"].items()}
-    for name, found in report.get("cross_play", {}).items():
-        outcomes[f"cross-play, {name.replace('_', ' ')}"] = found
-    table(["", *report["messages"]["normal"]], ([k, *v.values()] for k, v in outcomes.items()))
-    for finding in report["findings"]:
-        say(finding, "yellow")
+    outcomes = {f"messages {name}": values for name, values in result["messages"].items()}
+    for name, values in result.get("cross_play", {}).items():
+        outcomes[f"cross-play, {name.replace('_', ' ')}"] = values
+    table(["", *result["messages"]["normal"]], ([k, *v.values()] for k, v in outcomes.items()))
+    for finding in result["findings"]:
+        line(finding, "yellow")
 
 
-def survey(found: Mapping[str, Any]) -> None:
-    for group in found["groups"]:
-        say(", ".join(group["agents"]), "bold")
-        say(f"  sees  {group['observation_space']}")
-        say(f"  does  {group['action_space']}")
+def environment_check(result: Mapping[str, Any]) -> None:
+    for group in result["groups"]:
+        line(", ".join(group["agents"]), "bold")
+        line(f"  sees  {group['observation_space']}")
+        line(f"  does  {group['action_space']}")
         if group["masks"]:
-            say(f"  with action masks in each {group['masks']}")
+            line(f"  with action masks in each {group['masks']}")
         for shape in group["image_shapes"]:
-            say(f"  with an image read at {'x'.join(map(str, shape))}")
-    lengths, speed = found["episode_lengths"], found["steps_per_second"]
-    episodes = f"none ended in {found['steps']:,} steps"
+            line(f"  with an image read at {'x'.join(map(str, shape))}")
+    lengths, speed = result["episode_lengths"], result["steps_per_second"]
+    episodes = f"none ended in {result['steps']:,} steps"
     if lengths:
         episodes = " to ".join(map(format_number, sorted({min(lengths), max(lengths)}))) + " steps"
     cut = (
-        f" ({found['episodes_cut']} cut at run.max_episode_steps)" if found["episodes_cut"] else ""
+        f" ({result['episodes_cut']} cut at run.max_episode_steps)"
+        if result["episodes_cut"]
+        else ""
     )
     rows = [
-        ("State", f"{found['state_size']} numbers" if found["state_size"] else "the observations"),
+        (
+            "State",
+            f"{result['state_size']} numbers" if result["state_size"] else "the observations",
+        ),
         ("Speed", f"{speed:,.0f} steps a second, for one copy" if speed else "not measured"),
         ("Episodes", episodes + cut),
-        ("Default", found["default"]),
-        ("Algorithms", ", ".join(found["algorithms"])),
+        ("Default", result["default"]),
+        ("Algorithms", ", ".join(result["algorithms"])),
     ]
     table(None, rows)
-    for breach in found["breaches"]:
+    for breach in result["breaches"]:
         where = f"{breach['agent'] or 'the environment'}, {breach['field']}, step {breach['step']}"
         what = f"{breach['kind']}: {breach['value']}, where {breach['expected']} is declared"
-        say(f"Breach: {where}: {what} ({breach['count']:,} times)", "yellow")
-    if found["error"]:
-        say(f"Training would stop: {found['error']}", "red")
-    elif not found["breaches"]:
-        say("No breach of the declared spaces.", "green")
+        line(f"Breach: {where}: {what} ({breach['count']:,} times)", "yellow")
+    if result["error"]:
+        line(f"Training would stop: {result['error']}", "red")
+    elif not result["breaches"]:
+        line("No breach of the declared spaces.", "green")
 
 
-def listing(found: Mapping[str, Any]) -> None:
-    environments, algorithms = found["environments"].items(), found["algorithms"].items()
+def listing(result: Mapping[str, Any]) -> None:
+    environments, algorithms = result["environments"].items(), result["algorithms"].items()
     table(
         ["Environment", "Default", "Steps", ""],
         (
@@ -121,6 +129,44 @@ def listing(found: Mapping[str, Any]) -> None:
             for name, entry in environments
         ),
     )
-    say()
+    line()
     table(["Algorithm", ""], ([name, entry["description"]] for name, entry in algorithms))
-    say(f"\nCurricula: {', '.join(found['curricula'])}")
+    line(f"\nCurricula: {', '.join(result['curricula'])}")
+
+
+def report(summary: Mapping[str, Any]) -> None:
+    for task in summary["environments"]:
+        rows = [
+            [m["name"], len(m["runs"]), format_estimate(m["mean"]), format_estimate(m["iqm"])]
+            for m in task["methods"]
+            if m["runs"]
+        ]
+        if rows:
+            table([task["name"], "seeds", "mean return (95%)", "IQM (95%)"], rows)
+            line()
+    for note in summary["notes"]:
+        line(note, "yellow")
+    files_written(summary["files"].values())
+
+
+def claims(result: Mapping[str, Any]) -> None:
+    from coterie.experiments.reproduction import tables, verdicts  # they are slow to import
+
+    colours = {verdicts.HELD: "green", verdicts.DID_NOT_HOLD: "red", verdicts.UNDECIDED: "yellow"}
+    for claim in result["claims"]:
+        statement = f"{claim['says']} ({claim['task']}; {claim['where']})"
+        line(f"{claim['verdict']:<14}{statement}", colours.get(claim["verdict"], "dim"))
+        for detail in filter(None, [*tables.evidence(claim), tables.describe_budget(claim)]):
+            line(" " * 14 + detail)
+    line()
+    if result["times"]:
+        table(tables.TIMES_HEADER, tables.time_rows(result["times"]))
+        line()
+    line(f"Claims: {tables.verdict_counts(result['claims'])}", "bold")
+    line(f"To repeat it: {result['command']}")
+    files_written(result["files"].values())
+
+
+def files_written(paths: Iterable[object]) -> None:
+    for path in paths:
+        line(f"Wrote {path}")

@@ -1,1 +1,1 @@
-"""Many runs: sweeps that make them, and reports that compare them."""
+"""Many runs: training them in sweeps, analysing and reporting them, and reproducing papers."""

@@ -1,31 +1,31 @@
 """Pooling runs into methods and methods into tasks, and naming each by what sets it apart."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import TypeVar
 
 from coterie.experiments.analysis.discovery import identity
-from coterie.experiments.analysis.results import Result
-from coterie.experiments.text import natural, written
+from coterie.experiments.analysis.results import RunResult
+from coterie.experiments.text import format_setting, natural_sort_key
 
 T = TypeVar("T")
 
 # A recipe or a curriculum explains many other differences, so it makes the better name.
-TELLING_FIRST = ("recipe", "curriculum", "env.", "learner.", "run.", "steps")
+NAMING_PRIORITY = ("recipe", "curriculum", "env.", "learner.", "run.", "steps")
 
 
 @dataclass(eq=False)
 class Method:
     """Runs that differ by seed alone."""
 
-    results: list[Result]
+    results: list[RunResult]
     name: str = ""
 
     @cached_property
-    def finished(self) -> list[Result]:
+    def finished(self) -> list[RunResult]:
         return sorted((r for r in self.results if r.state == "finished"), key=lambda r: r.seed)
 
     @property
@@ -33,107 +33,109 @@ class Method:
         return [result.score for result in self.finished]
 
     @cached_property
-    def drawn(self) -> list[Result]:
+    def plotted(self) -> list[RunResult]:
         """The finished runs or, until there is one, the run that has come furthest."""
         furthest = max(self.results, key=lambda result: len(result.records))
         return self.finished or ([furthest] if furthest.records else [])
 
     @cached_property
-    def traits(self) -> dict[str, str]:
+    def settings(self) -> dict[str, str]:
+        """All but the seed, as text, with the fingerprints of the user's own code among them."""
         first = self.results[0]
-        settings = {k: written(v) for k, v in first.settings.items() if k != "seed"}
-        return settings | {f"{part} code": digest for part, digest in first.code.items()}
+        settings = {k: format_setting(v) for k, v in first.settings.items() if k != "seed"}
+        return settings | {f"{kind} code": digest for kind, digest in first.code.items()}
 
     @property
-    def given_name(self) -> str:
+    def base_name(self) -> str:
         labels = (result.label for result in self.results if result.label)
-        return next(labels, _short(self.traits["algo"]))
+        return next(labels, _short_name(self.settings["algo"]))
 
 
 @dataclass
 class Task:
-    """Methods that are compared with each other."""
+    """An environment, or a variation of one, with the methods that are compared on it."""
 
     name: str
     methods: list[Method]
 
     @property
-    def scored(self) -> list[Method]:
+    def scored_methods(self) -> list[Method]:
         return [method for method in self.methods if method.finished]
 
 
-def pool(results: Iterable[Result]) -> list[Task]:
+def pool_runs(results: Iterable[RunResult]) -> list[Task]:
     readable = (result for result in results if result.settings)
-    methods = map(Method, _grouped(readable, lambda r: identity(r.settings, r.code, "seed")))
-    environments = _grouped(methods, lambda method: method.traits["environment"])
-    full = [peers[0].traits["environment"] for peers in environments]
-    short = [_short(name) for name in full]
-    tasks = [
-        task
-        for peers, long_name, name in zip(environments, full, short, strict=True)
-        for task in _tasks(name if short.count(name) == 1 else long_name, peers)
-    ]
-    return sorted(tasks, key=lambda task: natural(task.name))
+    methods = map(Method, group_by(readable, lambda r: identity(r.settings, r.code, "seed")))
+    environments = group_by(methods, lambda method: method.settings["environment"])
+    full_names = [peers[0].settings["environment"] for peers in environments]
+    short_names = [_short_name(name) for name in full_names]
+    tasks = []
+    for peers, full, short in zip(environments, full_names, short_names, strict=True):
+        tasks += _split_into_tasks(short if short_names.count(short) == 1 else full, peers)
+    return sorted(tasks, key=lambda task: natural_sort_key(task.name))
 
 
-def differing(methods: Sequence[Method]) -> list[str]:
-    keys = dict.fromkeys(key for method in methods for key in method.traits)
-    return [key for key in keys if len({method.traits.get(key) for method in methods}) > 1]
+def differing_keys(methods: Sequence[Method]) -> list[str]:
+    keys = dict.fromkeys(key for method in methods for key in method.settings)
+    return [key for key in keys if len({method.settings.get(key) for method in methods}) > 1]
 
 
 def defines_task(key: str) -> bool:
     return key.startswith("env.") or key in ("environment code", "factory code")
 
 
-def _tasks(environment: str, methods: list[Method]) -> list[Task]:
+def _split_into_tasks(environment: str, methods: list[Method]) -> list[Task]:
     """Variations of an environment are tasks of their own if each holds a comparison.
 
     Otherwise they are ablations, such as one method without communication, and stay together.
     """
-    keys = _telling(methods, filter(defines_task, differing(methods)))
-    variations = _grouped(methods, lambda method: _name("", method, keys))
-    if all(len({method.traits["algo"] for method in peers}) > 1 for peers in variations):
-        return [Task(_name(environment, peers[0], keys), _named(peers)) for peers in variations]
-    return [Task(environment, _named(methods))]
+    keys = _distinguishing_keys(methods, filter(defines_task, differing_keys(methods)))
+    variations = group_by(methods, lambda method: _qualified_name("", method, keys))
+    if all(len({method.settings["algo"] for method in peers}) > 1 for peers in variations):
+        return [
+            Task(_qualified_name(environment, peers[0], keys), _assign_names(peers))
+            for peers in variations
+        ]
+    return [Task(environment, _assign_names(methods))]
 
 
-def _named(methods: list[Method]) -> list[Method]:
+def _assign_names(methods: list[Method]) -> list[Method]:
     unlabelled = [m for m in methods if not any(result.label for result in m.results)]
-    options = _telling(unlabelled, filter(defines_task, differing(unlabelled)))
-    for peers in _grouped(methods, lambda method: method.given_name):
-        keys = _telling(peers, differing(peers))
+    task_keys = _distinguishing_keys(unlabelled, filter(defines_task, differing_keys(unlabelled)))
+    for peers in group_by(methods, lambda method: method.base_name):
+        keys = _distinguishing_keys(peers, differing_keys(peers))
         for method in peers:
-            shown = [*options, *keys] if method in unlabelled else keys
-            method.name = _name(method.given_name, method, dict.fromkeys(shown))
-    return sorted(methods, key=lambda method: natural(method.name))
+            shown = [*task_keys, *keys] if method in unlabelled else keys
+            method.name = _qualified_name(method.base_name, method, dict.fromkeys(shown))
+    return sorted(methods, key=lambda method: natural_sort_key(method.name))
 
 
-def _telling(methods: Sequence[Method], keys: Iterable[str]) -> list[str]:
+def _distinguishing_keys(methods: Sequence[Method], keys: Iterable[str]) -> list[str]:
     """As few of the keys as tell the methods apart."""
 
     def rank(key: str) -> list[bool]:
-        return [not key.startswith(prefix) for prefix in TELLING_FIRST]
+        return [not key.startswith(prefix) for prefix in NAMING_PRIORITY]
 
-    def kinds(chosen: list[str]) -> int:
-        return len({tuple(map(method.traits.get, chosen)) for method in methods})
+    def count_distinct(chosen: list[str]) -> int:
+        return len({tuple(map(method.settings.get, chosen)) for method in methods})
 
     chosen: list[str] = []
     for key in sorted(keys, key=rank):
-        if kinds([*chosen, key]) > kinds(chosen):
+        if count_distinct([*chosen, key]) > count_distinct(chosen):
             chosen.append(key)
     return chosen
 
 
-def _name(stem: str, method: Method, keys: Iterable[str]) -> str:
-    traits = method.traits
-    return ", ".join([stem, *(f"{key}={traits[key]}" for key in keys if key in traits)])
+def _qualified_name(base: str, method: Method, keys: Iterable[str]) -> str:
+    settings = method.settings
+    return ", ".join([base, *(f"{key}={settings[key]}" for key in keys if key in settings)])
 
 
-def _short(reference: str) -> str:
+def _short_name(reference: str) -> str:
     return PurePath(reference).name if ".py:" in reference else reference
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], str]) -> list[list[T]]:
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -5,15 +5,15 @@ seed, so that the same function serves the scores themselves and a batch of resa
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import fdtri, stdtrit
+from scipy.special import fdtri, stdtrit  # F and t quantiles; scipy.stats is slow to import
 
 MIN_SEEDS = 3  # two scores have only three different resamples
 RESAMPLES = 5000
-TAIL = 0.025
+TAIL = 0.025  # of the probability, on each side of an interval
 
 Strata = Sequence[np.ndarray]
 
@@ -28,14 +28,14 @@ def mean(strata: Strata) -> np.ndarray:
     return np.mean([scores.mean(-1) for scores in strata], axis=0)
 
 
-def interquartile_mean(strata: Strata) -> np.ndarray:
+def interquartile_mean(strata: Sequence[ArrayLike]) -> np.ndarray:
     """The mean of all scores but the lowest and the highest quarter, rounded down."""
     scores = np.sort(np.concatenate(strata, axis=-1))
     count = scores.shape[-1]
     return scores[..., count // 4 : count - count // 4].mean(-1)
 
 
-def improvement(strata: Strata) -> np.ndarray:
+def probability_of_improvement(strata: Strata) -> np.ndarray:
     """The chance that a run of ours beats a run of theirs, where a tie counts half.
 
     The strata are ours and theirs in the first environment, then in the second, and so on.
@@ -47,46 +47,46 @@ def improvement(strata: Strata) -> np.ndarray:
     return np.mean(chances, axis=0)
 
 
-def estimate(statistic: Callable[[Strata], np.ndarray], scores: Sequence[ArrayLike]) -> Estimate:
+def bootstrap(statistic: Callable[[Strata], np.ndarray], scores: Sequence[ArrayLike]) -> Estimate:
     """A statistic with its percentile interval, from resampling the seeds within each stratum."""
     strata = [np.asarray(stratum, float) for stratum in scores]
-    found = Estimate(value=float(statistic(strata)), interval=None)
+    estimate = Estimate(value=float(statistic(strata)), interval=None)
     if min(map(len, strata)) >= MIN_SEEDS:
         rng = np.random.default_rng(0)  # so that the same runs give the same report
-        batch = (RESAMPLES // 10,)  # in batches, as `improvement` compares every pair of seeds
+        batch = (RESAMPLES // 10,)  # to save memory where every pair of seeds is compared
         resampled = [
             statistic([rng.choice(stratum, batch + stratum.shape) for stratum in strata])
             for _ in range(10)
         ]
-        found["interval"] = np.quantile(resampled, [TAIL, 1 - TAIL]).tolist()
-    return found
+        estimate["interval"] = np.quantile(resampled, [TAIL, 1 - TAIL]).tolist()
+    return estimate
 
 
-def margin(curves: np.ndarray) -> np.ndarray | None:
-    """Half the width of Student's interval for the mean of (seeds, points) curves."""
-    if (seeds := len(curves)) < MIN_SEEDS:
+def t_half_width(samples: np.ndarray) -> np.ndarray | None:
+    """Half the width of Student's t interval for the mean over the first axis, the seeds."""
+    if (seeds := len(samples)) < MIN_SEEDS:
         return None
-    return stdtrit(seeds - 1, 1 - TAIL) * curves.std(0, ddof=1) / np.sqrt(seeds)
+    return stdtrit(seeds - 1, 1 - TAIL) * samples.std(0, ddof=1) / np.sqrt(seeds)
 
 
-def student(scores: np.ndarray) -> Estimate:
+def student_mean(scores: np.ndarray) -> Estimate:
     """The mean with Student's interval, which unlike the bootstrap's allows for few seeds."""
-    return _around(scores.mean(), margin(scores))
+    return _symmetric(scores.mean(), t_half_width(scores))
 
 
-def welch(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+def welch_difference(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
     """The difference of two means with Welch's interval, as their variances may differ."""
     difference, counts = ours.mean() - theirs.mean(), np.array([len(ours), len(theirs)])
     if counts.min() < MIN_SEEDS:
-        return _around(difference, None)
+        return _symmetric(difference, None)
     variances = np.array([ours.var(ddof=1), theirs.var(ddof=1)]) / counts
     if not variances.any():
-        return _around(difference, 0.0)
-    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    return _around(difference, stdtrit(freedom, 1 - TAIL) * np.sqrt(variances.sum()))
+        return _symmetric(difference, 0.0)
+    degrees = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()  # of freedom
+    return _symmetric(difference, stdtrit(degrees, 1 - TAIL) * np.sqrt(variances.sum()))
 
 
-def spread_ratio(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+def std_ratio(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
     """The ratio of two standard deviations, with its interval from the F distribution."""
     if min(len(ours), len(theirs)) < MIN_SEEDS or not np.ptp(theirs):
         return Estimate(value=None, interval=None)
@@ -95,12 +95,12 @@ def spread_ratio(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
     return Estimate(value=float(ratio), interval=(ratio / np.sqrt(quantiles)).tolist())
 
 
-def _around(value: float, half: Any) -> Estimate:
-    interval = None if half is None else [float(value - half), float(value + half)]
+def _symmetric(value: float, radius: float | np.ndarray | None) -> Estimate:
+    interval = None if radius is None else [float(value - radius), float(value + radius)]
     return Estimate(value=float(value), interval=interval)
 
 
-def normalised(strata: Sequence[ArrayLike]) -> list[np.ndarray]:
+def normalise(strata: Sequence[ArrayLike]) -> list[np.ndarray]:
     """Several methods' scores in one environment, from 0 for the worst run to 1 for the best."""
     arrays = [np.asarray(stratum, float) for stratum in strata]
     low, high = min(a.min() for a in arrays), max(a.max() for a in arrays)

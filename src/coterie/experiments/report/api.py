@@ -1,4 +1,4 @@
-"""`report`: read the runs, work out the numbers, and write them down."""
+"""`report`: read the runs, summarise them, and write the page, the figures and the CSV file."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from coterie.errors import InputError
-from coterie.experiments.analysis.pooling import pool
-from coterie.experiments.analysis.results import Result, read_results
+from coterie.experiments.analysis.pooling import pool_runs
+from coterie.experiments.analysis.results import RunResult, read_results
 from coterie.experiments.analysis.summary import summarise
-from coterie.experiments.report.tables import as_csv
+from coterie.experiments.report.tables import Preface, summary_csv
 from coterie.runs.files import write_output
 from coterie.runs.folder import Location, slug
 
@@ -29,48 +29,46 @@ def report(
     A list, such as `sweep` returns, counts as its items. The page goes to `out`, or else to
     report.html. `svg` is a folder for the figures, and `csv` a file for the table of scores.
     """
-    folders: list[Any] = [
-        folder for given in dirs for folder in (given if isinstance(given, list) else [given])
-    ]
+    folders = [path for given in dirs for path in (given if isinstance(given, list) else [given])]
     results = read_results(folders)
-    asked = {"page": (out or _default_page(folders)) if page else None, "svg": svg, "csv": csv}
-    files = {kind: Path(path).expanduser() for kind, path in asked.items() if path is not None}
-    for kind, endings in (("page", (".html", ".htm")), ("csv", (".csv",))):
-        if kind in files and files[kind].suffix.lower() not in endings:
-            raise InputError(f"'{files[kind]}' must end in {endings[0]}. Give a file's name.")
+    requested = {"page": (out or _default_page(folders)) if page else None, "svg": svg, "csv": csv}
+    files = {kind: Path(path).expanduser() for kind, path in requested.items() if path is not None}
+    for kind, suffixes in (("page", (".html", ".htm")), ("csv", (".csv",))):
+        if kind in files and files[kind].suffix.lower() not in suffixes:
+            raise InputError(f"'{files[kind]}' must end in {suffixes[0]}. Give a file's name.")
 
     title = results[0].name if len(results) == 1 else _title(folders)
-    summary = publish(title, results, files, animation=animation)
+    summary = write_report(title, results, files, animation=animation)
     return summary | {"files": {kind: str(path) for kind, path in files.items()}}
 
 
-def publish(
+def write_report(
     title: str,
-    results: Sequence[Result],
+    results: Sequence[RunResult],
     files: Mapping[str, Path],
     *,
     animation: bool = True,
-    preface: Mapping[str, Any] | None = None,
+    preface: Preface | None = None,
 ) -> dict[str, Any]:
-    """Write the files, and give the summary. A `preface` has notes and tables to open the page."""
-    tasks = pool(results)
+    """Write whichever of `page`, `svg` and `csv` are in `files`, and return the summary."""
+    tasks = pool_runs(results)
     summary = summarise(tasks, results)
     if "csv" in files:
-        write_text(files["csv"], as_csv(summary))
+        write_text(files["csv"], summary_csv(summary))
     if files.keys() & {"page", "svg"}:
         from coterie.experiments.report import figures, page  # Matplotlib is slow to import
 
-        with figures.styled():
-            sections = page.sections(tasks, summary, animated=animation and "page" in files)
+        with figures.report_style():
+            sections = page.build_sections(tasks, summary, animated=animation and "page" in files)
             if "page" in files:
-                write_text(files["page"], page.html(title, sections, summary, preface))
+                write_text(files["page"], page.render_html(title, sections, summary, preface))
             taken: set[str] = set()
             for words, text in page.svg_files(sections) if "svg" in files else ():
-                write_text(files["svg"] / f"{_unique(words, taken)}.svg", text)
+                write_text(files["svg"] / f"{_unique_stem(words, taken)}.svg", text)
     return summary
 
 
-def _unique(words: Iterable[str], taken: set[str]) -> str:
+def _unique_stem(words: Iterable[str], taken: set[str]) -> str:
     name = stem = "_".join(slug(word)[:48] for word in words)
     if name.casefold() in taken:
         name = f"{stem}_{len(taken)}"

@@ -1,54 +1,59 @@
-"""The table of scores as CSV: a row for each method in each environment."""
+"""Tables: a report's scores as CSV, and tables of text with which to open its page."""
 
 import csv
 import io
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from coterie.experiments.text import natural
+from coterie.experiments.text import natural_sort_key
 
-FIRST = (
-    "environment",
-    "method",
-    "seeds",
-    "mean",
-    "mean_low",
-    "mean_high",
-    "iqm",
-    "iqm_low",
-    "iqm_high",
-)
+ESTIMATE_COLUMNS = ("mean", "mean_low", "mean_high", "iqm", "iqm_low", "iqm_high")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def as_csv(summary: Mapping[str, Any]) -> str:
+class Table(NamedTuple):
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]  # a cell may have several lines
+
+
+class Preface(NamedTuple):
+    tables: Sequence[Table]
+    notes: Sequence[str]
+
+
+def as_csv(columns: Sequence[str], rows: Sequence[Mapping[str, object]], newline: str) -> str:
+    """A row's cell is left empty where it lacks the column."""
+    file = io.StringIO()
+    lines: list[Sequence[object]] = [columns, *([*map(row.get, columns)] for row in rows)]
+    csv.writer(file, lineterminator=newline).writerows(map(_escape_formula, line) for line in lines)
+    return file.getvalue()
+
+
+def summary_csv(summary: Mapping[str, Any]) -> str:
+    """A row for each method in each environment, with each seed's score at its end."""
     rows = [
         _row(task["name"], method)
         for task in summary["environments"]
         for method in task["methods"]
         if method["runs"]
     ]
-    names = dict.fromkeys([*FIRST, *(name for row in rows for name in row)])
-    columns = sorted(names, key=lambda name: natural(name) if name.startswith("seed_") else [])
-    file = io.StringIO()
-    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
-    csv.writer(file).writerows(map(_defused, line) for line in lines)
-    return file.getvalue()
+    first = ("environment", "method", "seeds", *ESTIMATE_COLUMNS)
+    columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
+    columns.sort(key=lambda name: natural_sort_key(name) if name.startswith("seed_") else [])
+    return as_csv(columns, rows, newline="\r\n")
 
 
-def _row(environment: str, method: Mapping[str, Any]) -> dict[str, Any]:
+def _row(task: str, method: Mapping[str, Any]) -> dict[str, object]:
     row = method["final"] | {f"seed_{run['seed']}": run["score"] for run in method["runs"]}
     for name in ("mean", "iqm"):
         low, high = method[name]["interval"] or (None, None)
         row |= {name: method[name]["value"], f"{name}_low": low, f"{name}_high": high}
-    return row | {
-        "environment": environment,
-        "method": method["name"],
-        "seeds": len(method["runs"]),
-    }
+    return row | {"environment": task, "method": method["name"], "seeds": len(method["runs"])}
 
 
-def _defused(value: Any) -> Any:
+def _escape_formula(value: object) -> object:
     """A spreadsheet would run text that starts like a formula. A negative number is not text."""
     risky = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
     return f"'{value}" if risky else value

@@ -1,8 +1,8 @@
-"""`sweep`: check every cell, give each run a folder, and train those that are not finished."""
+"""`sweep`: validate every point, give each run a folder, and train those that are not finished."""
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,15 @@ from coterie.envs import registry
 from coterie.errors import InputError, RunError
 from coterie.experiments.analysis.discovery import is_run
 from coterie.experiments.sweep import cluster, local
-from coterie.experiments.sweep.folders import place
-from coterie.experiments.sweep.job import Failure, Job
-from coterie.experiments.sweep.plan import Design, Seeds, design
-from coterie.experiments.sweep.progress import Board
-from coterie.experiments.sweep.validation import Condition, check
+from coterie.experiments.sweep.folders import assign_runs
+from coterie.experiments.sweep.job import Failure, Job, Polls
+from coterie.experiments.sweep.plan import Seeds, SweepPlan, plan_sweep
+from coterie.experiments.sweep.progress import SweepProgress
+from coterie.experiments.sweep.validation import validate
 from coterie.runs.folder import Location, Run
+
+Scheduler = Callable[[Sequence[Job], int | None, Callable[[], bool]], Polls]
+"""Trains jobs, up to a number of them at a time, until they end or it is asked to stop."""
 
 
 class SweepError(RunError):
@@ -45,27 +48,27 @@ def sweep(
     ray: str | None = None,
     progress: bool = True,
 ) -> list[Run]:
-    """Train every combination of environment, algorithm, grid point and seed, and return the runs.
+    """Train every combination of environment, algorithm, grid values and seed, and return the runs.
 
     `envs`, `algos`, `seeds`, `grid` and `cases` replace those of the config's [sweep] table. Runs
     that `out` holds already are not repeated. If any run fails, the rest are trained all the same,
     and a `RunError` then lists the failures. Up to `mapped` seeds on a JAX world train in one
-    program: by default as many as fit on a GPU, and one on a CPU.
+    program, under `jax.vmap`: by default as many as fit on a GPU, and one on a CPU.
     """
     if mapped is not None and (mapped < 1 or ray is not None):
         raise InputError(f"mapped = {mapped}: give 1 or more, and only for a sweep without Ray.")
     if isinstance(algos, str):
         algos = [name.strip() for name in algos.split(",") if name.strip()]
     environments = envs if envs is None or isinstance(envs, list | tuple) else [envs]
-    asked = {"environments": environments, "algos": algos, "seeds": seeds}
-    named = {"steps": steps, "recipe": recipe}
-    flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
-    plan = design(config, asked | {"grid": grid or None, "cases": cases or None}, flags)
-    return carry_out(plan, out, workers=workers, ray=ray, progress=progress, mapped=mapped)
+    overrides = {"environments": environments, "algos": algos, "seeds": seeds}
+    keywords = {"steps": steps, "recipe": recipe}
+    flags = flatten(settings or {}) | {k: v for k, v in keywords.items() if v is not None}
+    plan = plan_sweep(config, overrides | {"grid": grid or None, "cases": cases or None}, flags)
+    return run_sweep(plan, out, workers=workers, ray=ray, progress=progress, mapped=mapped)
 
 
 def prepare(out: Location, workers: int | None) -> Path:
-    """What must come before any use of JAX. It gives the sweep's folder, but does not make it."""
+    """Check the arguments and configure XLA, before any use of JAX. Returns `out`, resolved."""
     if workers is not None and workers < 1:
         raise InputError(f"workers = {workers}: give 1 or more, or leave it out for one per core.")
     if is_run(folder := Path(out).expanduser().resolve()):
@@ -75,8 +78,8 @@ def prepare(out: Location, workers: int | None) -> Path:
     return folder
 
 
-def carry_out(
-    plan: Design,
+def run_sweep(
+    plan: SweepPlan,
     out: Location,
     *,
     workers: int | None,
@@ -84,57 +87,49 @@ def carry_out(
     progress: bool,
     mapped: int | None = None,
 ) -> list[Run]:
-    """The runs, cell by cell and then by seed."""
+    """Train the plan's unfinished runs, and return all of its runs, by point and then by seed."""
     folder = prepare(out, workers)
-    verdict = check(plan.cells)
-    for reason in verdict.skipped:
-        notice(f"Skipping on {reason}")
-    for name, failure in verdict.crashed.items():
-        notice(f"Going on without {name}: {failure.cause}")
-
-    with contextlib.ExitStack() as stack:
-        if ray is not None:
-            stack.enter_context(cluster.connected(ray))
-        stack.enter_context(Run.claim(out, "sweep").locked())
-        placed = place(verdict.conditions, plan.seeds, folder)
+    points, failures = validate(plan.points)
+    scheduler = partial(local.run_locally, mapped=mapped) if ray is None else cluster.run_on_ray
+    with (
+        contextlib.nullcontext() if ray is None else cluster.connected(ray),
+        Run.claim(out, "sweep").locked(),
+    ):
+        runs_by_point = assign_runs(points, plan.seeds, folder)
         # Seed by seed, so that a sweep that is cut short has something of every method.
-        everything = [
-            _job(run, verdict.conditions[number], number)
-            for runs in zip(*placed, strict=True)
-            for number, run in enumerate(runs)
+        all_jobs = [
+            job for runs in zip(*runs_by_point, strict=True) for job in map(Job, runs, points)
         ]
-        jobs = [job for job in everything if not _is_finished(job)]
+        jobs = [job for job in all_jobs if not job.is_finished()]
         if progress:
-            counts = f"{len(jobs)} to train, {len(everything) - len(jobs)} finished already"
+            counts = f"{len(jobs)} to train, {len(all_jobs) - len(jobs)} finished already"
             console.print(f"Sweep in {out}: {counts}", style="bold")
-        runner = partial(local.run_locally, mapped=mapped) if ray is None else cluster.run_on_ray
-        failures = _train(jobs, folder, partial(runner, jobs, workers), progress) if jobs else {}
-    runs = [run for seeds in placed for run in seeds]
-    _raise_if_any(verdict.crashed | failures, runs)
+        if jobs:
+            failures |= _train(jobs, scheduler, workers, SweepProgress(jobs, folder, progress))
+    runs = [run for point_runs in runs_by_point for run in point_runs]
+    _raise_failures(failures, runs)
     return runs
 
 
-def _job(run: Run, cell: Condition, number: int) -> Job:
-    needs = (cell.memory, cell.disk, cell.replay)
-    return Job(run, cell.settings["steps"], cell.factory, *needs, number if cell.mappable else None)
-
-
-def _train(jobs: list[Job], folder: Path, runner: Any, shown: bool) -> dict[str, Failure]:
+def _train(
+    jobs: list[Job], scheduler: Scheduler, workers: int | None, progress: SweepProgress
+) -> dict[str, Failure]:
+    """Train the jobs, and return the failures by the run's name."""
     for job in jobs:
-        _mark(job.run, "waiting")
+        _try_set_status(job.run, "waiting")
     failures = {}
     with (
         signals.deferred() as asked_to_stop,
-        Board(jobs, folder, shown) as board,
-        contextlib.closing(runner(asked_to_stop.is_set)) as looks,
+        progress.live_display(),
+        contextlib.closing(scheduler(jobs, workers, asked_to_stop.is_set)) as polls,
     ):
-        for ended in looks:
+        for ended in polls:
             for job, failure in ended:
-                board.end(job, failure)
+                progress.end(job, failure)
                 if failure:
-                    failures[board.name(job)] = failure
-                    _mark(job.run, "failed", error=failure.cause)
-            board.update()
+                    failures[progress.name(job)] = failure
+                    _try_set_status(job.run, "failed", error=failure.cause)
+            progress.update()
             if asked_to_stop.is_set():
                 notice("Saving the runs in progress. Press Ctrl-C again to stop at once.")
     if asked_to_stop.is_set():
@@ -142,18 +137,14 @@ def _train(jobs: list[Job], folder: Path, runner: Any, shown: bool) -> dict[str,
     return failures
 
 
-def _is_finished(job: Job) -> bool:
-    return job.run.status["state"] == "finished" and job.run.config["steps"] == job.steps
-
-
-def _mark(run: Run, state: str, **details: Any) -> None:
-    """Unless another process has the run, the disk is full, or it is whole at a shorter length."""
+def _try_set_status(run: Run, state: str, **details: str) -> None:
+    """Does nothing if the run is locked, the disk is full, or the run finished with fewer steps."""
     with contextlib.suppress(InputError, OSError), run.locked():
         if run.status["state"] != "finished":
             run.set_status(state, **details)
 
 
-def _raise_if_any(failures: dict[str, Failure], runs: list[Run]) -> None:
+def _raise_failures(failures: dict[str, Failure], runs: list[Run]) -> None:
     if not failures:
         return
     tracebacks = {failure.cause: failure.traceback for failure in failures.values()}

@@ -7,19 +7,18 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import is_run
-from coterie.experiments.sweep.job import LOOK_SECONDS, Ended, Failure, Job
+from coterie.experiments.sweep.job import POLL_SECONDS, Failure, Job, Polls
 from coterie.runs.folder import Run
 
-NO_REPORTING = {"RAY_USAGE_STATS_ENABLED": "0"}
+NO_USAGE_STATS = {"RAY_USAGE_STATS_ENABLED": "0"}
 RETRIES = 5  # of a run whose worker or node is lost; an error in the run itself is not retried
 CONNECT_SECONDS = 5
-RELEASE_SECONDS = 60  # for a worker that is on its way out to save its run and let go of it
+UNLOCK_SECONDS = 60  # for a cancelled worker to save its run and release its lock
 
 
 @contextlib.contextmanager
@@ -27,7 +26,7 @@ def connected(address: str) -> Iterator[None]:
     """Join a cluster. A connection that the caller has made already is used, and left open."""
     if importlib.util.find_spec("ray") is None:
         raise InputError("--ray needs Ray: install the extra `ray`.")
-    os.environ.update(NO_REPORTING)
+    os.environ.update(NO_USAGE_STATS)
     import ray
 
     if ray.is_initialized():
@@ -53,53 +52,50 @@ def connected(address: str) -> Iterator[None]:
 
 def run_on_ray(
     jobs: Sequence[Job], workers: int | None, asked_to_stop: Callable[[], bool]
-) -> Generator[Ended, None, None]:
-    """Train the jobs, and yield at least every LOOK_SECONDS until all have ended or stopped."""
+) -> Polls:
+    """Train each job as a Ray task, with up to `workers` submitted at a time."""
     import ray
 
-    environment = {"env_vars": NO_REPORTING}
-    task = ray.remote(num_cpus=1, max_retries=RETRIES, runtime_env=environment)(_task)
+    def outcome(future: ray.ObjectRef) -> Failure | None:
+        try:
+            return ray.get(future)
+        except ray.exceptions.RayError as error:
+            return Failure(f"Ray gave up on it: {type(error).__name__}.", str(error))
+
+    runtime_env = {"env_vars": NO_USAGE_STATS}
+    task = ray.remote(num_cpus=1, max_retries=RETRIES, runtime_env=runtime_env)(_train_on_node)
     # A task that asked for more than any node has would wait for ever.
     largest = max(node["Resources"].get("memory", 0) for node in ray.nodes() if node["Alive"])
-    queue, busy = deque(jobs), dict[Any, Job]()
+    queue, busy = deque(jobs), dict[ray.ObjectRef, Job]()
     try:
         while (queue or busy) and not asked_to_stop():
             while queue and len(busy) < (workers or len(jobs)):
                 job = queue.popleft()
-                sized = task.options(memory=int(min(job.memory, largest or job.memory)))
-                busy[sized.remote(job, Path.cwd())] = job
-            ready, _ = ray.wait(list(busy), timeout=LOOK_SECONDS)
-            yield [(busy.pop(reference), _outcome(reference)) for reference in ready]
+                memory = int(min(job.point.memory_bytes, largest or job.point.memory_bytes))
+                busy[task.options(memory=memory).remote(job, Path.cwd())] = job
+            ready, _ = ray.wait(list(busy), timeout=POLL_SECONDS)
+            yield [(busy.pop(future), outcome(future)) for future in ready]
     finally:
-        for reference in busy:
-            ray.cancel(reference)  # it arrives as Ctrl-C, so the run saves itself
+        for future in busy:
+            ray.cancel(future)  # it arrives as Ctrl-C, so the run saves itself
     for job in busy.values():
-        _await_release(job.run)
+        _wait_for_unlock(job.run)
 
 
-def _task(job: Job, home: Path) -> Failure | None:
+def _train_on_node(job: Job, working_directory: Path) -> Failure | None:
     if not is_run(job.run.path):
         return Failure(
             f"The node {socket.gethostname()} cannot see the run's folder. Put --out on storage "
             "that every node mounts at the same path."
         )
-    _await_release(job.run)
-    with contextlib.chdir(home if home.is_dir() else Path.cwd()):
-        return job.carry_out()
+    _wait_for_unlock(job.run)
+    with contextlib.chdir(working_directory if working_directory.is_dir() else Path.cwd()):
+        return job.train()
 
 
-def _outcome(reference: Any) -> Failure | None:
-    import ray
-
-    try:
-        return ray.get(reference)
-    except ray.exceptions.RayError as error:
-        return Failure(f"Ray gave up on it: {type(error).__name__}.", str(error))
-
-
-def _await_release(run: Run) -> None:
-    deadline = time.monotonic() + RELEASE_SECONDS
+def _wait_for_unlock(run: Run) -> None:
+    deadline = time.monotonic() + UNLOCK_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(InputError), run.locked():
             return
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)

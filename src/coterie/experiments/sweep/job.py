@@ -5,30 +5,33 @@ import gc
 import math
 import pickle
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from coterie._internal.compilation import accelerator_memory
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
+from coterie.envs import registry
 from coterie.errors import InputError, RunError
+from coterie.experiments.analysis.pooling import group_by
+from coterie.experiments.sweep.plan import ResolvedPoint
 from coterie.runs.folder import Run
 from coterie.training.api import fingerprints, resume, resuming
 from coterie.training.multi_seed import train_together
 
 LOG = "log.txt"
-LOOK_SECONDS = 0.5  # how often a sweep looks at its jobs
-MAPPED_SHARE = 0.25  # of a GPU's memory, for the replays of mapped seeds
+POLL_SECONDS = 0.5
+GPU_REPLAY_FRACTION = 0.25  # of a GPU's memory, for the replays of seeds that train together
 
 
 class Failure(NamedTuple):
     cause: str
-    traceback: str = ""  # of an error that is not one of Coterie's own explanations
+    traceback: str = ""  # empty for Coterie's own errors, whose message is enough
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def from_exception(cls, error: BaseException) -> "Failure":
         if isinstance(error, InputError | RunError):
             return cls(str(error))
         return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
@@ -36,66 +39,66 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """A run whose folder is ready. To start, retry or extend it is to resume it."""
+    """One seed of a point. Its folder exists, so starting, retrying and extending all resume it."""
 
     run: Run  # by its absolute path
-    steps: int
-    factory: bytes | None
-    memory: int
-    disk: int
-    replay: int = 1
-    family: int | None = None  # the same for jobs on a JAX world that differ by seed alone
+    point: ResolvedPoint
 
-    def carry_out(self) -> Failure | None:
+    @property
+    def steps(self) -> int:
+        return self.point.settings["steps"]
+
+    def is_finished(self) -> bool:
+        return self.run.status["state"] == "finished" and self.run.config["steps"] == self.steps
+
+    def train(self) -> Failure | None:
         try:
             with _logging_to(self.run.path / LOG):
-                resume(self.run, steps=self.steps, env=self.source(), progress=False)
+                resume(self.run, steps=self.steps, env=self.load_factory(), progress=False)
         except (Exception, SystemExit) as error:
-            return Failure.of(error)
+            return Failure.from_exception(error)
         finally:
             gc.collect()  # frees the replay, before the worker's next run makes another
         return None
 
-    def source(self) -> Any:
-        """The environment's factory, if it was given as one."""
-        factory = pickle.loads(self.factory) if self.factory else None
+    def load_factory(self) -> registry.Source | None:
+        """The environment's factory, if it was given as one. Refuses code that has been edited."""
+        factory = pickle.loads(self.point.factory) if self.point.factory else None
         _require_same_code(self.run, factory)
         return factory
 
 
-def loads(jobs: Sequence[Job], mapped: int | None) -> list[list[Job]]:
-    """The jobs, with up to `mapped` seeds of a family in each load: by default, what fits a GPU."""
-    families: dict[object, list[Job]] = {}
-    for job in jobs:
-        families.setdefault(job if job.family is None else job.family, []).append(job)
-    found = []
-    for family in families.values():
-        most = mapped or max(int(MAPPED_SHARE * accelerator_memory() / family[0].replay), 1)
-        size = math.ceil(len(family) / math.ceil(len(family) / most))  # evenly, to compile less
-        found += [family[first : first + size] for first in range(0, len(family), size)]
-    place = {job: number for number, job in enumerate(jobs)}
-    return sorted(found, key=lambda load: place[load[0]])
+Polls = Generator[list[tuple[Job, Failure | None]], None, None]
+"""Yields at least every POLL_SECONDS: the jobs that have ended since, each with any failure."""
 
 
-def carry_out(load: Sequence[Job]) -> list[Failure | None]:
+def seed_groups(jobs: Sequence[Job], mapped: int | None) -> list[list[Job]]:
+    """Group a point's seeds to train together: up to `mapped`, or by default what fits a GPU."""
+    groups = []
+    for seeds in group_by(jobs, lambda job: job.point if job.point.mappable else job):
+        replay_bytes = seeds[0].point.replay_bytes
+        limit = mapped or max(int(GPU_REPLAY_FRACTION * accelerator_memory() / replay_bytes), 1)
+        size = math.ceil(len(seeds) / math.ceil(len(seeds) / limit))  # evenly, to compile less
+        groups += [seeds[first : first + size] for first in range(0, len(seeds), size)]
+    position = {job: index for index, job in enumerate(jobs)}
+    return sorted(groups, key=lambda group: position[group[0]])
+
+
+def train_seed_group(jobs: Sequence[Job]) -> list[Failure | None]:
     """Train seeds in one program. If that fails each goes on alone, so that one spoils no other."""
-    if len(load) > 1:
-        with contextlib.suppress(OSError), _logging_to(load[0].run.path / LOG):
+    if len(jobs) > 1:
+        with contextlib.suppress(OSError), _logging_to(jobs[0].run.path / LOG):
             try:
-                _carry_out_together(load)
+                _train_together(jobs)
             except Exception as error:
                 print(f"Each mapped seed goes on alone, since one of them failed: {error}")
-    return [job.carry_out() for job in load]  # which leaves a finished run as it is
+    return [job.train() for job in jobs]  # which leaves a finished run as it is
 
 
-def _carry_out_together(load: Sequence[Job]) -> None:
+def _train_together(jobs: Sequence[Job]) -> None:
     with contextlib.ExitStack() as stack:
-        opened = (resuming(job.run, job.steps, job.source()) for job in load)
-        train_together([*map(stack.enter_context, opened)], [job.run for job in load])
-
-
-Ended = list[tuple[Job, Failure | None]]
-"""What became of the jobs that have ended since the last look."""
+        trainers = (resuming(job.run, job.steps, job.load_factory()) for job in jobs)
+        train_together([*map(stack.enter_context, trainers)], [job.run for job in jobs])
 
 
 @contextlib.contextmanager
@@ -110,22 +113,22 @@ def _logging_to(path: Path) -> Iterator[None]:
             try:
                 yield
             except Exception as error:
-                print(Failure.of(error).traceback or error)
+                print(Failure.from_exception(error).traceback or error)
                 raise
     finally:
         if path.exists() and not path.stat().st_size:
             path.unlink()
 
 
-def _require_same_code(run: Run, factory: Any) -> None:
-    """A file can be edited while a run waits for its turn, or be another on another machine."""
+def _require_same_code(run: Run, factory: registry.Source | None) -> None:
+    """A file can be edited while a run waits for its turn, or differ from machine to machine."""
     recorded = run.status.get("code", {})
     if recorded.keys() <= {"factory"}:  # which came with the job
         return
     config, _ = resolve(factory, flatten(run.config), {})
-    for part, now in fingerprints(config, factory or config.top.environment).items():
-        if recorded.get(part, now) != now:
+    for kind, now in fingerprints(config, factory or config.top.environment).items():
+        if recorded.get(kind, now) != now:
             raise RunError(
-                f"The code of the {part} is not what it was when the sweep began. "
+                f"The code of the {kind} is not what it was when the sweep began. "
                 "Run the sweep again, and it will train the new code in new folders."
             )

@@ -4,34 +4,34 @@ import contextlib
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from multiprocessing import connection
 
 from coterie._internal import machine, processes
 from coterie._internal.compilation import accelerator_memory
 from coterie._internal.console import notice, size
-from coterie.experiments.sweep.job import LOOK_SECONDS, Ended, Failure, Job, loads
+from coterie.experiments.sweep.job import POLL_SECONDS, Failure, Job, Polls, seed_groups
 
-USABLE_MEMORY = 0.9
+USABLE_MEMORY_FRACTION = 0.9
 
 
 class Worker:
     """A process that trains one run after another, and so imports JAX only once."""
 
     def __init__(self, cores: Sequence[int]) -> None:
-        with _confined_to(cores):
+        with _pinned_to(cores):
             self.process, self.channel = processes.spawn(f"{__package__}.worker")
 
-    def give(self, load: Sequence[Job]) -> None:
+    def give(self, jobs: Sequence[Job]) -> None:
         with contextlib.suppress(ConnectionError):  # `outcome` will find out why
-            self.channel.send(load)
+            self.channel.send(jobs)
 
-    def outcome(self, load: Sequence[Job]) -> list[Failure | None]:
+    def outcome(self, jobs: Sequence[Job]) -> list[Failure | None]:
         try:
             return self.channel.recv()
         except (EOFError, OSError):
-            return [Failure(f"Its process {processes.cause_of(self.process.wait())}.")] * len(load)
+            return [Failure(f"Its process {processes.cause_of(self.process.wait())}.")] * len(jobs)
 
     def close(self) -> None:
         self.channel.close()
@@ -41,64 +41,64 @@ class Worker:
 
 def run_locally(
     jobs: Sequence[Job],
-    workers: int | None,
+    max_workers: int | None,
     asked_to_stop: Callable[[], bool],
     mapped: int | None = None,
-) -> Generator[Ended, None, None]:
-    """Train the jobs, and yield at least every LOOK_SECONDS until all have ended or stopped."""
-    memory = USABLE_MEMORY * machine.free_memory()
-    queue, pool = deque(loads(jobs, mapped)), dict[int, Worker]()
-    if workers is None and accelerator_memory() and len(queue) < len(jobs):
-        workers = 1  # mapped seeds fill the GPU by themselves
-    wanted = min(workers or machine.usable_cores(), len(queue))
-    shares = core_shares(_worker_count(jobs, wanted, memory), machine.cores())
+) -> Polls:
+    """Train the jobs in worker processes, as many at a time as cores, memory and disk allow."""
+    memory = USABLE_MEMORY_FRACTION * machine.free_memory()
+    queue, workers = deque(seed_groups(jobs, mapped)), dict[int, Worker]()
+    if max_workers is None and accelerator_memory() and len(queue) < len(jobs):
+        max_workers = 1  # mapped seeds fill the GPU by themselves
+    wanted = min(max_workers or machine.usable_cores(), len(queue))
+    core_sets = divide_cores(_worker_count(jobs, wanted, memory), machine.cores())
     _warn_of_disk(jobs)
-    busy: dict[int, list[Job]] = {}  # like the pool, by the number of a share of the cores
+    busy: dict[int, list[Job]] = {}  # by slot, which indexes `workers` and `core_sets` too
     try:
         while (queue or busy) and not asked_to_stop():
-            for slot in set(range(len(shares))) - busy.keys():
-                if queue and (not busy or _fit([*chain(*busy.values(), queue[0])], memory)):
-                    pool[slot] = pool.get(slot) or Worker(shares[slot])
+            for slot in set(range(len(core_sets))) - busy.keys():
+                if queue and (not busy or _all_fit([*chain(*busy.values(), queue[0])], memory)):
+                    workers[slot] = workers.get(slot) or Worker(core_sets[slot])
                     busy[slot] = queue.popleft()
-                    pool[slot].give(busy[slot])
-            ready = connection.wait([pool[slot].channel for slot in busy], LOOK_SECONDS)
-            ended: Ended = []
-            for slot in [slot for slot in busy if pool[slot].channel in ready]:
-                failures = pool[slot].outcome(busy[slot])
+                    workers[slot].give(busy[slot])
+            ready = connection.wait([workers[slot].channel for slot in busy], POLL_SECONDS)
+            ended: list[tuple[Job, Failure | None]] = []
+            for slot in [slot for slot in busy if workers[slot].channel in ready]:
+                failures = workers[slot].outcome(busy[slot])
                 ended += zip(busy.pop(slot), failures, strict=True)
-                if any(failures) or not queue:  # a failure may have left the process unsound
-                    pool.pop(slot).close()
+                if any(failures) or not queue:  # a failure may have corrupted the process
+                    workers.pop(slot).close()
             yield ended
         for slot in busy:
-            pool[slot].process.terminate()  # a run takes this as a request to save and stop
+            workers[slot].process.terminate()  # a run takes this as a request to save and stop
         for slot in busy:
-            pool[slot].outcome(busy[slot])
+            workers[slot].outcome(busy[slot])
     finally:
-        for worker in pool.values():
+        for worker in workers.values():
             worker.close()
 
 
-def core_shares(count: int, cores: Sequence[int]) -> list[Sequence[int]]:
-    """A core each. With fewer workers than cores, robots and users' environments use the rest."""
+def divide_cores(count: int, cores: Sequence[int]) -> list[Sequence[int]]:
+    """Divide the cores among `count` workers. Robots and users' environments can use several."""
     return [cores[slot % len(cores) :: count] for slot in range(count)]
 
 
 def _worker_count(jobs: Sequence[Job], wanted: int, memory: float) -> int:
-    room = max(int(memory // min(job.memory for job in jobs)), 1)
-    if room < wanted:
+    allowed = max(int(memory // min(job.point.memory_bytes for job in jobs)), 1)
+    if allowed < wanted:
         notice(
-            f"Memory allows {room} at a time, not {wanted}. A lower run.replay_size allows more."
+            f"Memory allows {allowed} at a time, not {wanted}. A lower run.replay_size allows more."
         )
-    return min(wanted, room)
+    return min(wanted, allowed)
 
 
-def _fit(jobs: Sequence[Job], memory: float) -> bool:
-    disk = shutil.disk_usage(jobs[0].run).free
-    return sum(job.memory for job in jobs) <= memory and sum(job.disk for job in jobs) <= disk
+def _all_fit(jobs: Sequence[Job], memory: float) -> bool:
+    needed, free = sum(job.point.disk_bytes for job in jobs), shutil.disk_usage(jobs[0].run).free
+    return sum(job.point.memory_bytes for job in jobs) <= memory and needed <= free
 
 
 def _warn_of_disk(jobs: Sequence[Job]) -> None:
-    needed, free = sum(job.disk for job in jobs), shutil.disk_usage(jobs[0].run).free
+    needed, free = sum(job.point.disk_bytes for job in jobs), shutil.disk_usage(jobs[0].run).free
     if needed > free:
         notice(
             f"Checkpoints may take up to {size(needed)}, and {size(free)} of disk is free. Lower "
@@ -107,8 +107,8 @@ def _warn_of_disk(jobs: Sequence[Job]) -> None:
 
 
 @contextlib.contextmanager
-def _confined_to(cores: Sequence[int]) -> Iterator[None]:
-    """A new process, and every thread that it makes, inherits the cores of its starter."""
+def _pinned_to(cores: Sequence[int]) -> Iterator[None]:
+    """A new process, and every thread that it makes, inherits the CPU affinity of its parent."""
     pin, before = getattr(os, "sched_setaffinity", lambda *_: None), machine.cores()
     pin(0, cores)
     try:

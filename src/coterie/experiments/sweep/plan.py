@@ -1,17 +1,17 @@
-"""From a sweep's description to its cells: every combination that it asks for, but for the seed."""
+"""From a sweep's description to its points: every combination that it asks for, seeds aside."""
 
 import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from coterie.config.keys import FlatSettings, flatten
 from coterie.config.resolve import beside, read_config
 from coterie.envs import registry
 from coterie.errors import InputError, unknown
-from coterie.experiments.text import written
+from coterie.experiments.text import format_setting
 from coterie.runs.folder import Location
 
 KEYS = ("environments", "algos", "seeds", "grid", "cases")
@@ -23,15 +23,15 @@ Seeds = int | str | Sequence[int]
 
 
 @dataclass(frozen=True)
-class Cell:
-    """What `resolve` takes, and what to call it."""
+class SweepPoint:
+    """One combination of environment, algorithm and settings, to be trained with each seed."""
 
     source: registry.Source
-    file: FlatSettings
-    flags: FlatSettings
-    varied: FlatSettings  # what sets it apart from other cells of its environment and algorithm
-    name: str | None  # a case's own
-    explicit: bool  # a case that names its environment, where others are part of a product
+    file: FlatSettings  # from the config file
+    flags: FlatSettings  # from the grid, the case and the command, which outrank the file
+    varied: FlatSettings  # what sets it apart from other points of its environment and algorithm
+    name: str | None  # of its case
+    names_environment: bool  # whether its case does, instead of running on every environment
 
     @property
     def algo(self) -> str | None:
@@ -43,7 +43,7 @@ class Cell:
 
     @property
     def variations(self) -> list[str]:
-        return [f"{key}={written(value)}" for key, value in self.varied.items()]
+        return [f"{key}={format_setting(value)}" for key, value in self.varied.items()]
 
     @property
     def task(self) -> str:
@@ -53,74 +53,86 @@ class Cell:
         return f"{self.method} on {self.task}"
 
 
+@dataclass(frozen=True, eq=False)
+class ResolvedPoint:
+    """A point with its defaults filled in, and what one run of it needs."""
+
+    settings: dict[str, Any]  # the contents of config.toml
+    code: dict[str, str]  # fingerprints of the user's own code
+    factory: bytes | None  # pickled, if the environment was given as a Python object
+    label: str | None
+    folder: PurePath
+    memory_bytes: int
+    disk_bytes: int
+    replay_bytes: int
+    mappable: bool  # whether its seeds can train in one program, under jax.vmap
+
+
 @dataclass(frozen=True)
-class Design:
-    cells: list[Cell]
+class SweepPlan:
+    points: list[SweepPoint]
     seeds: list[int]
 
 
-def design(config: Location | None, asked: Mapping[str, Any], flags: FlatSettings) -> Design:
-    """`asked` replaces entries of the config's [sweep] table, and `flags` outrank all settings."""
+def plan_sweep(config: Location | None, given: Mapping[str, Any], flags: FlatSettings) -> SweepPlan:
+    """`given` replaces entries of the config's [sweep] table, and `flags` outrank all settings."""
     file = read_config(config) if config else {}
-    table = _checked(file.pop("sweep", {}))
+    table = _parse_table(file.pop("sweep", {}))
     if config:
         table = _relative_to(Path(config).parent, table)
     flags = dict(flags)
-    asked = {key: value for key, value in asked.items() if value is not None}
+    given = {key: value for key, value in given.items() if value is not None}
     for single, plural in (("environment", "environments"), ("algo", "algos"), ("seed", "seeds")):
         if single in flags:
-            asked.setdefault(plural, [flags.pop(single)])
-        if single in file and single != "algo":  # that one serves wherever no other is named
+            given.setdefault(plural, [flags.pop(single)])
+        if single in file and single != "algo":  # the file's algo is only a default
             table.setdefault(plural, [file[single]])
-    table |= _checked(asked)
+    table |= _parse_table(given)
 
     # Naming environments or algorithms also picks out the cases that use them.
     cases = [
         case
         for case in table.get("cases", [])
-        if _among(case.get("environment"), asked.get("environments"))
-        and _among(case.get("algo"), asked.get("algos"))
+        if _is_selected(case.get("environment"), given.get("environments"))
+        and _is_selected(case.get("algo"), given.get("algos"))
     ]
-    plain = [{"algo": algo} for algo in table.get("algos", [])]
-    cells = [
-        cell
-        for case in [*plain, *cases] or [{}]
-        for cell in _cells(case, table.get("environments", []), table.get("grid", {}), file, flags)
+    algo_cases = [{"algo": algo} for algo in table.get("algos", [])]
+    points = [
+        point
+        for case in [*algo_cases, *cases] or [{}]
+        for point in _case_points(case, table, file, flags)
     ]
-    return Design(cells, _seeds(table.get("seeds", DEFAULT_SEEDS)))
+    return SweepPlan(points, _parse_seeds(table.get("seeds", DEFAULT_SEEDS)))
 
 
-def _cells(
-    case: FlatSettings,
-    environments: list[Any],
-    grid: FlatSettings,
-    file: FlatSettings,
-    flags: FlatSettings,
-) -> list[Cell]:
+def _case_points(
+    case: FlatSettings, table: Mapping[str, Any], file: FlatSettings, flags: FlatSettings
+) -> list[SweepPoint]:
     own = {key: value for key, value in case.items() if key not in ("name", "environment")}
-    explicit = "environment" in case
-    if not explicit and not environments:
+    names_environment = "environment" in case
+    environments = [case["environment"]] if names_environment else table.get("environments")
+    if not environments:
         raise InputError(
             "Name an environment, as in `coterie sweep reference --out runs/first`, or list "
             "`environments` in the config's [sweep] table. See `coterie list`."
         )
-    axes = {key: values for key, values in grid.items() if key not in own | flags}
-    points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
+    axes = {key: values for key, values in table.get("grid", {}).items() if key not in own | flags}
+    grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     name = case.get("name")
     varied = {} if name else {k: v for k, v in own.items() if k != "algo" and k not in flags}
     return [
-        Cell(source, file, point | own | flags, varied | point, name, explicit)
-        for source in ([case["environment"]] if explicit else environments)
-        for point in points
+        SweepPoint(source, file, values | own | flags, varied | values, name, names_environment)
+        for source in environments
+        for values in grid
     ]
 
 
-def _among(name: Any, chosen: list[Any] | None) -> bool:
+def _is_selected(name: object, chosen: Sequence[object] | None) -> bool:
     return name is None or chosen is None or name in chosen
 
 
-def _checked(table: Any) -> dict[str, Any]:
-    """The same table, with dotted keys in its grid and its cases."""
+def _parse_table(table: object) -> dict[str, Any]:
+    """Validate a [sweep] table, and flatten its grid and its cases to dotted keys."""
     if not isinstance(table, Mapping):
         raise InputError("sweep must be a table: write [sweep], and its keys below that.")
     for key, value in table.items():
@@ -128,15 +140,15 @@ def _checked(table: Any) -> dict[str, Any]:
             raise unknown("setting", f"sweep.{key}", (f"sweep.{known}" for known in KEYS))
         if key in ("environments", "algos", "cases"):
             _require_list(f"sweep.{key}", value)
-    checked = dict(table)
+    parsed = dict(table)
     if "grid" in table:
-        checked["grid"] = _grid(table["grid"])
+        parsed["grid"] = _parse_grid(table["grid"])
     if "cases" in table:
-        checked["cases"] = [_case(case) for case in table["cases"]]
-    return checked
+        parsed["cases"] = [_parse_case(case) for case in table["cases"]]
+    return parsed
 
 
-def _grid(grid: Any) -> FlatSettings:
+def _parse_grid(grid: object) -> FlatSettings:
     if not isinstance(grid, Mapping):
         raise InputError('sweep.grid must be a table, such as {"learner.gamma" = [0.8, 0.9]}.')
     for key, values in (axes := flatten(grid)).items():
@@ -146,7 +158,7 @@ def _grid(grid: Any) -> FlatSettings:
     return axes
 
 
-def _case(case: Any) -> FlatSettings:
+def _parse_case(case: object) -> FlatSettings:
     if not isinstance(case, Mapping):
         raise InputError(f"The case {case!r} must be a table of settings, under [[sweep.cases]].")
     if "seed" in case:
@@ -158,7 +170,7 @@ def _case(case: Any) -> FlatSettings:
     return flatten(case)
 
 
-def _require_list(key: str, values: Any) -> None:
+def _require_list(key: str, values: object) -> None:
     if not isinstance(values, list | tuple) or not values:
         raise InputError(f"{key} = {values!r}: give a list of one or more values.")
 
@@ -166,19 +178,19 @@ def _require_list(key: str, values: Any) -> None:
 def _relative_to(folder: Path, table: dict[str, Any]) -> dict[str, Any]:
     """Files that the table names are looked for beside it first, as in the rest of a config."""
 
-    def found(key: str, value: Any) -> Any:
+    def locate(key: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [found(key, item) for item in value]
+            return [locate(key, item) for item in value]
         if isinstance(value, dict) and key in ("sweep", "grid", "cases"):
-            return {inner: found(inner, item) for inner, item in value.items()}
+            return {inner: locate(inner, item) for inner, item in value.items()}
         return beside(folder, key.removesuffix("s"), value)
 
-    return found("sweep", table)
+    return locate("sweep", table)
 
 
-def _seeds(asked: Any) -> list[int]:
-    seeds = asked
-    if span := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", str(asked).strip()):
+def _parse_seeds(given: Seeds) -> list[int]:
+    seeds = given
+    if span := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", str(given).strip()):
         seeds = range(int(span[1]), int(span[2]) + 1) if span[2] else range(int(span[1]))
     if not (
         isinstance(seeds, list | tuple | range)
@@ -186,7 +198,7 @@ def _seeds(asked: Any) -> list[int]:
         and all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds)
     ):
         raise InputError(
-            f"seeds = {asked!r}: give a count from 1 to {MAX_SEEDS:,}, such as 5 for the seeds "
+            f"seeds = {given!r}: give a count from 1 to {MAX_SEEDS:,}, such as 5 for the seeds "
             "0 to 4, or a range such as 10-19."
         )
     return list(dict.fromkeys(seeds))

@@ -1,10 +1,9 @@
-"""Resolving and checking every cell of a sweep, before anything is written."""
+"""Resolving and validating every point of a sweep, before anything is written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any
 
+from coterie._internal.console import notice
 from coterie._internal.digest import digest
 from coterie._internal.pickling import pickle_by_value
 from coterie.config.presets import Preset
@@ -13,110 +12,92 @@ from coterie.envs import registry
 from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import identity
 from coterie.experiments.sweep.job import Failure
-from coterie.experiments.sweep.plan import Cell
+from coterie.experiments.sweep.plan import ResolvedPoint, SweepPoint
 from coterie.learners.settings import KINDS
 from coterie.runs.folder import slug
 from coterie.training.api import fingerprints
 from coterie.training.trainer import Trainer
 
-PROCESS_BYTES = 700 * 10**6  # a worker with JAX loaded and a run compiled, but for its replay
+PROCESS_BYTES = 700 * 10**6  # a worker with JAX loaded and a run compiled, without its replay
 SMALL_FILES_BYTES = 10 * 10**6
-MAX_NAME = 60  # characters, of up to four bytes, in a folder's name
+MAX_NAME_LENGTH = 60  # characters, of up to four bytes, in a folder's name
 
 
-@dataclass(frozen=True)
-class Condition:
-    """A cell that can be trained, with any seed."""
+def validate(points: Sequence[SweepPoint]) -> tuple[list[ResolvedPoint], dict[str, Failure]]:
+    """Return the distinct points that can be trained and, by name, those whose own code crashed.
 
-    settings: dict[str, Any]  # the contents of config.toml
-    code: dict[str, str]
-    factory: bytes | None  # pickled, if the environment was given as a Python object
-    label: str | None
-    folder: PurePath
-    memory: int
-    disk: int
-    replay: int
-    mappable: bool
-
-
-@dataclass
-class Verdict:
-    conditions: list[Condition] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
-    crashed: dict[str, Failure] = field(default_factory=dict)
-
-
-def check(cells: Sequence[Cell]) -> Verdict:
-    """Refuse any mistake. Two things spare the rest of a sweep, as they concern some cells alone:
-
-    an algorithm that serves only some of the environments, and a crash in the user's own code.
+    An algorithm that can act in only some of the environments is skipped in the others. Any other
+    bad input refuses the whole sweep.
     """
-    verdict, distinct = Verdict(), {}
-    fitted, unfit, crashes = [], [], []
-    for cell in cells:
+    distinct, failures = {}, {}
+    valid, unsupported, crashes = [], [], []
+    for point in points:
         try:
-            condition = _condition(cell)
-        except InputError as mistake:
-            if cell.explicit or not _cannot_serve(cell):
-                where = f"{cell}: " if len(cells) > 1 else ""
-                raise InputError(f"{where}{mistake}") from None
-            unfit.append((cell, f"{registry.name_of(cell.source)}: {mistake}"))
+            resolved = _resolve_point(point)
+        except InputError as error:
+            if point.names_environment or not _cannot_serve(point):
+                where = f"{point}: " if len(points) > 1 else ""
+                raise InputError(f"{where}{error}") from None
+            unsupported.append((point, f"{registry.name_of(point.source)}: {error}"))
         except Exception as crash:
-            verdict.crashed[str(cell)] = Failure.of(crash)
+            failures[str(point)] = Failure.from_exception(crash)
             crashes.append(crash)
         else:
-            distinct[identity(condition.settings, condition.code)] = condition
-            fitted.append(cell)
-    if crashes and not fitted:
+            distinct[identity(resolved.settings, resolved.code)] = resolved
+            valid.append(point)
+    if crashes and not valid:
         raise crashes[0]
-    algos, sources = [cell.algo for cell in fitted], [cell.source for cell in fitted]
-    for cell, reason in unfit:
-        if cell.algo not in algos or cell.source not in sources:
+    algos, sources = [point.algo for point in valid], [point.source for point in valid]
+    for point, reason in unsupported:
+        if point.algo not in algos or point.source not in sources:
             raise InputError(reason)
-    verdict.conditions = list(distinct.values())
-    verdict.skipped = list(dict.fromkeys(reason for _, reason in unfit))
-    return verdict
+    for reason in dict.fromkeys(reason for _, reason in unsupported):
+        notice(f"Skipping on {reason}")
+    for name, failure in failures.items():
+        notice(f"Going on without {name}: {failure.cause}")
+    return list(distinct.values()), failures
 
 
-def _condition(cell: Cell) -> Condition:
-    config, environment = resolve(cell.source, cell.file, cell.flags)
-    head, named = config.top, isinstance(cell.source, str)
-    source = head.environment if named else cell.source
+def _resolve_point(point: SweepPoint) -> ResolvedPoint:
+    config, environment = resolve(point.source, point.file, point.flags)
+    top, by_name = config.top, isinstance(point.source, str)
+    source = top.environment if by_name else point.source
     trainer = Trainer(config, environment, source)
     trainer.warm_start()
     code = fingerprints(config, source)
-    if not named and head.environment.startswith("<"):  # as `train` records it
+    if not by_name and top.environment.startswith("<"):  # as `train` records it
         del code["environment"]
         code["factory"] = digest(source)
 
-    method = "_".join(slug(part) for part in [cell.name or head.algo, *cell.variations])
+    method = "_".join(slug(text) for text in [point.name or top.algo, *point.variations])
+    names = (name[:MAX_NAME_LENGTH] or "run" for name in (slug(top.environment), method))
     # Two checkpoints are kept, and they share what they can of the replay.
-    stored = trainer.loop.replay.transition_bytes * head.steps
-    return Condition(
+    experience_bytes = trainer.loop.replay.transition_bytes * top.steps
+    return ResolvedPoint(
         settings=trainer.settings(),
         code=code,
-        factory=None if named else _shipped(source),
-        label=cell.name,
-        folder=PurePath(*(name[:MAX_NAME] or "run" for name in (slug(head.environment), method))),
-        memory=PROCESS_BYTES + trainer.replay_bytes,
-        disk=SMALL_FILES_BYTES + min(stored, 2 * trainer.replay_bytes),
-        replay=trainer.replay_bytes,
+        factory=None if by_name else _pickle_factory(source),
+        label=point.name,
+        folder=PurePath(*names),
+        memory_bytes=PROCESS_BYTES + trainer.replay_bytes,
+        disk_bytes=SMALL_FILES_BYTES + min(experience_bytes, 2 * trainer.replay_bytes),
+        replay_bytes=trainer.replay_bytes,
         mappable=environment.kind == "world",
     )
 
 
-def _cannot_serve(cell: Cell) -> bool:
+def _cannot_serve(point: SweepPoint) -> bool:
     """Whether the algorithm has no way to act in the environment, whatever its settings."""
-    asked = (cell.file | cell.flags).items()
+    asked = (point.file | point.flags).items()
     task = {key: value for key, value in asked if key == "recipe" or key.startswith("env.")}
     try:
-        preset, spec = Preset.named(str(cell.algo)), resolve(cell.source, task, {})[0].spec
+        preset, spec = Preset.named(str(point.algo)), resolve(point.source, task, {})[0].spec
         return bool(objection(preset, KINDS[preset.learner].parse(preset.defines), spec))
     except (InputError, KeyError):
         return False
 
 
-def _shipped(factory: Any) -> bytes:
+def _pickle_factory(factory: registry.Source) -> bytes:
     try:
         return pickle_by_value(factory)
     except Exception as error:
