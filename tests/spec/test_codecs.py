@@ -92,21 +92,31 @@ def test_spaces_survive_json_with_their_order_and_dtypes(space):
 @given(SPACES, SEEDS)
 @pytest.mark.filterwarnings("ignore:Explicitly requested dtype")  # JAX has 32 bits by default
 def test_traced_codecs_agree_with_numpy(space, seed):
-    seen = Dict(picture=Box(0, 255, (3, 20, 33), np.uint8), rest=space)
-    sees, does, observation = ObservationCodec(seen, 100), ActionCodec(space), sample(seen, seed)
-    flat = np.random.default_rng(seed).uniform(-1.2, 1.2, does.width).astype(np.float32)
-    traced = jax.jit(lambda o, f: (sees.vector(o, jnp), sees.images(o, jnp), does.decode(f, jnp)))
+    observed = Dict(picture=Box(0, 255, (3, 20, 33), np.uint8), rest=space)
+    observations, actions, observation = (
+        ObservationCodec(observed, 100),
+        ActionCodec(space),
+        sample(observed, seed),
+    )
+    flat = np.random.default_rng(seed).uniform(-1.2, 1.2, actions.width).astype(np.float32)
+    traced = jax.jit(
+        lambda o, f: (
+            observations.vector(o, jnp),
+            observations.images(o, jnp),
+            actions.decode(f, jnp),
+        )
+    )
     vector, images, action = traced(observation, flat)
-    np.testing.assert_array_equal(vector, sees.vector(observation))
-    np.testing.assert_array_equal(images, sees.images(observation))
-    assert_close(space, action, does.decode(flat))
+    np.testing.assert_array_equal(vector, observations.vector(observation))
+    np.testing.assert_array_equal(images, observations.images(observation))
+    assert_close(space, action, actions.decode(flat))
 
 
 def test_the_unit_range_spans_a_box_and_whole_numbers_share_it_equally():
     codec = ActionCodec(Box(np.float32([-3, 2]), np.float32([1, 10])))
     assert codec.decode(np.float32([-1, 0.5])).tolist() == [-3, 8]
-    whole = ActionCodec(Box(0, 2, (), np.int64))
-    values = whole.decode_each(np.linspace(-0.999, 0.999, 300, dtype=np.float32)[:, None])
+    integers = ActionCodec(Box(0, 2, (), np.int64))
+    values = integers.decode_each(np.linspace(-0.999, 0.999, 300, dtype=np.float32)[:, None])
     assert np.bincount(values).tolist() == [100, 100, 100]
 
 
@@ -156,3 +166,11 @@ def test_an_unreadable_observation_names_its_field(observation, message):
     codec = ObservationCodec(Dict(cell=Discrete(19, start=2), grid=Box(0, 1, (2, 3))), 100)
     with pytest.raises(SpaceMismatch, match=message):
         codec.vector(observation)
+
+
+@pytest.mark.parametrize("bad", [np.nan, -np.inf])
+def test_a_vector_that_is_not_finite_names_its_first_bad_field(bad):
+    codec = ObservationCodec(Dict(a=Discrete(3), b=Box(0, 1, (2,)), c=Box(0, 1, (1,))), 100)
+    codec.require_finite(np.ones(6))
+    with pytest.raises(SpaceMismatch, match=rf"observation\['b'\] holds {bad}"):
+        codec.require_finite(np.array([1, 0, 0, bad, 0, np.inf]))

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import SpaceMismatch, assemble, choices, leaves, pick
+from coterie.spec.spaces import SpaceMismatch, assemble, choice_ranges, leaves, pick
 
 UNBOUNDED = 1e9  # bounds beyond this, such as the largest float, mean "no bound"
-REACH = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
+SINH_RANGE = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
 
 
 class Branch(NamedTuple):
-    """One head of an actor: `size` numbers in [-1, 1], or `count` choices among `size` each."""
+    """A slice of a flat action: `size` numbers in [-1, 1], or `count` one-hots of `size` each."""
 
     discrete: bool
     size: int
@@ -35,29 +35,33 @@ class ActionCodec:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        self.fields: list[tuple[Any, _Numbers | _Choices]] = []
+        self.fields: list[tuple[Any, _BoxField | _DiscreteField]] = []
         self.width = 0
         for path, leaf in leaves(space):
-            field = (_Numbers if isinstance(leaf, spaces.Box) else _Choices)(leaf, self.width)
+            field = (_BoxField if isinstance(leaf, spaces.Box) else _DiscreteField)(
+                leaf, self.width
+            )
             self.fields.append((path, field))
             self.width = field.branches[-1].columns.stop
         self.branches = tuple(branch for _, field in self.fields for branch in field.branches)
-        self._discrete = [(p, field) for p, field in self.fields if isinstance(field, _Choices)]
-        self._choices = [branch for branch in self.branches if branch.discrete]
-        self.mask_size = sum(branch.size * branch.count for branch in self._choices)
+        self._discrete_fields = [(p, f) for p, f in self.fields if isinstance(f, _DiscreteField)]
+        self._is_nested = isinstance(space, spaces.Dict | spaces.Tuple)
+        self._discrete_branches = [branch for branch in self.branches if branch.discrete]
+        self.mask_size = sum(branch.size * branch.count for branch in self._discrete_branches)
 
     def decode(self, flat: Any, xp: Any = np) -> Any:
         """One agent's action, always inside the space. `xp` is NumPy or `jax.numpy`."""
         return assemble(self.space, (field.decode(flat, xp) for _, field in self.fields))
 
-    def decode_each(self, flats: np.ndarray) -> list[Any]:
+    def decode_each(self, flat_actions: np.ndarray) -> list[Any]:
         """What `decode` gives for each row, at a fraction of the cost."""
-        columns = [field.split(field.decode(flats, np)) for _, field in self.fields]
-        if not self.fields[0][0]:  # nothing is nested
+        columns = [field.split(field.decode(flat_actions, np)) for _, field in self.fields]
+        if not self._is_nested:
             return columns[0]
         return [assemble(self.space, iter(values)) for values in zip(*columns, strict=True)]
 
     def encode(self, action: Any) -> np.ndarray:
+        """The inverse of `decode`."""
         pieces = [field.encode(pick(action, path)) for path, field in self.fields]
         return np.concatenate(pieces, dtype=np.float32)
 
@@ -66,7 +70,7 @@ class ActionCodec:
 
         None allows everything. So does a choice with nothing legal, as when an episode is over.
         """
-        if mask is None or not self._discrete:
+        if mask is None or not self._discrete_fields:
             return np.ones(self.width, bool)
         try:
             flat = self._flatten_mask(mask, xp).astype(np.float32) > 0
@@ -89,20 +93,20 @@ class ActionCodec:
     def sample(self, rng: np.random.Generator, allowed: np.ndarray) -> np.ndarray:
         """Flat actions, uniform over what is `allowed`, which may have leading axes."""
         flat = rng.uniform(-1, 1, allowed.shape).astype(np.float32)
-        for branch in self._choices:
+        for branch in self._discrete_branches:
             best = np.where(branch.of(allowed), branch.of(flat), -np.inf).argmax(-1, keepdims=True)
             branch.of(flat)[:] = np.arange(branch.size) == best
         return flat
 
     def _flatten_mask(self, mask: Any, xp: Any) -> Any:
-        fields = self._discrete
-        if isinstance(mask, Mapping | tuple) and self.fields[0][0]:
+        fields = self._discrete_fields
+        if isinstance(mask, Mapping | tuple) and self._is_nested:
             return xp.concatenate([field.legal(pick(mask, path), xp) for path, field in fields])
         return fields[0][1].legal(mask, xp) if len(fields) == 1 else _ravel(mask, xp)
 
 
-class _Numbers:
-    """A Box. [-1, 1] maps linearly onto a bounded range, and through sinh onto an open one."""
+class _BoxField:
+    """A Box. [-1, 1] maps linearly onto a bounded range, and through sinh onto any other."""
 
     def __init__(self, space: spaces.Box, start: int) -> None:
         self.space = space
@@ -110,22 +114,23 @@ class _Numbers:
         low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
         has_low, has_high = low > -UNBOUNDED, high < UNBOUNDED
         low, high = np.where(has_low, low, 0), np.where(has_high, high, 0)
-        self.open = ~(has_low & has_high)
-        self.any_open = bool(self.open.any())
-        self.whole = space.dtype is not None and space.dtype.kind != "f"
-        self.centre = np.where(self.open, low + high, (low + high) / 2)
-        # Whole numbers each get an equal share of [-1, 1], the outermost too.
-        self.radius = np.where(self.open | (low == high), 1, (high - low + self.whole) / 2)
-        self.side = has_low.astype(float) - has_high  # which way a half-open range extends
-        self.gain = REACH / (1 + abs(self.side))
+        self.unbounded = ~(has_low & has_high)
+        self.any_unbounded = bool(self.unbounded.any())
+        self.is_integer = space.dtype is not None and space.dtype.kind != "f"
+        self.centre = np.where(self.unbounded, low + high, (low + high) / 2)
+        # Each integer gets an equal interval of [-1, 1], the smallest and largest too.
+        radius = (high - low + self.is_integer) / 2
+        self.radius = np.where(self.unbounded | (low == high), 1, radius)
+        self.direction = has_low.astype(float) - has_high  # ±1 for a half-bounded range, else 0
+        self.gain = SINH_RANGE / (1 + abs(self.direction))
 
     def decode(self, flat: Any, xp: Any) -> Any:
         unit = flat[..., self.branches[0].columns]
-        if self.any_open:
-            stretched = xp.sinh(self.gain * (xp.clip(unit, -1, 1) + self.side))
-            unit = xp.where(self.open, stretched, unit)
+        if self.any_unbounded:
+            stretched = xp.sinh(self.gain * (xp.clip(unit, -1, 1) + self.direction))
+            unit = xp.where(self.unbounded, stretched, unit)
         value = (self.centre + self.radius * unit).reshape(flat.shape[:-1] + self.space.shape)
-        value = xp.round(value) if self.whole else value
+        value = xp.round(value) if self.is_integer else value
         value = xp.minimum(xp.maximum(value, self.space.low), self.space.high)
         return xp.asarray(value, self.space.dtype)
 
@@ -134,39 +139,39 @@ class _Numbers:
 
     def encode(self, action: Any) -> np.ndarray:
         unit = (np.reshape(action, self.centre.shape) - self.centre) / self.radius
-        if self.any_open:
-            unit = np.where(self.open, np.arcsinh(unit) / self.gain - self.side, unit)
+        if self.any_unbounded:
+            unit = np.where(self.unbounded, np.arcsinh(unit) / self.gain - self.direction, unit)
         return unit
 
 
-class _Choices:
+class _DiscreteField:
     """A Discrete, MultiDiscrete or MultiBinary. Neighbouring choices of one size share a branch."""
 
     def __init__(self, space: Any, start: int) -> None:
         self.space = space
         self.binary = isinstance(space, spaces.MultiBinary)
-        self.starts, self.counts = choices(space)
+        self.starts, self.counts = choice_ranges(space)
         self.branches = []
-        for size, run in groupby(self.counts.tolist()):
-            self.branches.append(Branch(True, size, start, len(list(run))))
+        for size, same_size in groupby(self.counts.tolist()):
+            self.branches.append(Branch(True, size, start, len(list(same_size))))
             start = self.branches[-1].columns.stop
 
     def decode(self, flat: Any, xp: Any) -> Any:
         if not self.space.shape:  # the usual case, at a third of the cost
             best = flat[..., self.branches[0].columns].argmax(-1)
             return (best + self.starts[0]).astype(self.space.dtype)
-        picks = xp.concatenate([branch.of(flat).argmax(-1) for branch in self.branches], axis=-1)
-        values = (picks + self.starts).astype(self.space.dtype)
+        indices = xp.concatenate([branch.of(flat).argmax(-1) for branch in self.branches], axis=-1)
+        values = (indices + self.starts).astype(self.space.dtype)
         return values.reshape(flat.shape[:-1] + self.space.shape)
 
     def split(self, values: np.ndarray) -> list[Any]:
         return list(values)
 
     def encode(self, action: Any) -> np.ndarray:
-        picks = np.reshape(action, self.counts.shape) - self.starts
-        if ((picks < 0) | (picks >= self.counts)).any():
+        indices = np.reshape(action, self.counts.shape) - self.starts
+        if ((indices < 0) | (indices >= self.counts)).any():
             raise ValueError(f"{action} is not in {self.space}")
-        return np.concatenate([np.arange(n) == i for i, n in zip(picks, self.counts, strict=True)])
+        return np.hstack([np.arange(n) == i for i, n in zip(indices, self.counts, strict=True)])
 
     def legal(self, mask: Any, xp: Any) -> Any:
         if mask is None:

@@ -5,49 +5,61 @@ axes. Leaves are JAX arrays in a JAX world and NumPy arrays elsewhere. An axis o
 follows `EnvSpec.agents`.
 """
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-Actions = tuple[Any, ...]
-"""A float32 (agents, width) array per group: moves in [-1, 1], choices one-hot."""
+# With `ndarray | Array`, the type checker would want a cast wherever either library reads one.
+AnyArray: TypeAlias = Any  # a NumPy or a JAX array
+OptionalArray: TypeAlias = Any  # the same, or None
+
+if TYPE_CHECKING:  # importing jaxtyping would slow the start of worker processes
+    from jaxtyping import Bool, Float32, Int32, PyTree, UInt8
+
+    # An array for each group. Continuous entries lie in [-1, 1], and choices are one-hot.
+    Actions = tuple[Float32[AnyArray, "agents action_size"], ...]
+else:
+    Actions = tuple
 
 
 class Observation(NamedTuple):
-    """What the agents of one group see."""
+    """What the agents of one group observe."""
 
-    vector: Any  # float32 (agents, size); the size may be 0
-    images: tuple[Any, ...] = ()  # each uint8 (agents, height, width, channels)
-    mask: Any = None  # bool (agents, action width): which choices are legal
+    vector: Float32[AnyArray, "agents size"]  # the size may be 0
+    images: tuple[UInt8[AnyArray, "agents height width channels"], ...] = ()
+    mask: Bool[OptionalArray, "agents action_size"] = None  # true for a legal choice
 
 
 class View(NamedTuple):
-    """One moment of an episode. A policy gets `observations`; the rest serves training."""
+    """An episode at one step. A policy gets `observations`; the rest is for training only."""
 
     observations: tuple[Observation, ...]  # one per group
-    alive: Any  # bool (agents,): who acts now
-    state: Any = None  # float32 (state_size,); without it critics read all the observations
-    facts: Any = None  # float32 (agents, facts_size): the truth as seen from each agent's place
-    goals: Any = None  # int32 (speakers,): what each speaker has to tell
+    alive: Bool[AnyArray, " agents"]  # who acts now
+    state: Float32[OptionalArray, " state_size"] = None  # global; else critics read observations
+    facts: Float32[OptionalArray, "agents facts_size"] = None  # true state, relative to each agent
+    goals: Int32[OptionalArray, " speakers"] = None  # what each speaker has to tell
 
     @classmethod
-    def of(cls, *vectors: Any, **rest: Any) -> "View":
-        """The view of a team that sees one array of vectors per group; all alive unless told."""
-        rest.setdefault("alive", np.ones(sum(len(vector) for vector in vectors), bool))
-        return cls(tuple(Observation(vector) for vector in vectors), **rest)
+    def of(cls, *vectors: Float32[AnyArray, "agents size"], **fields: Any) -> View:
+        """A view with one array of observation vectors per group. All are alive by default."""
+        fields.setdefault("alive", np.ones(sum(len(vector) for vector in vectors), bool))
+        return cls(tuple(Observation(vector) for vector in vectors), **fields)
 
 
 class Transition(NamedTuple):
     """One step of one copy.
 
     `next_view` precedes any reset. An agent has terminated if it is not alive there, so a time
-    limit, which leaves agents alive, bootstraps. With nobody alive in `view` the step is void.
+    limit, which leaves agents alive, bootstraps. A step with nobody alive in `view` is not learned
+    from. For a world that sets `redraws`, both views are replaced by the world's own states.
     """
 
-    view: Any  # a View; or, from a world that redraws, its state
+    view: View | PyTree
     actions: Actions
-    reward: Any  # float32 (agents,)
-    next_view: Any
-    done: Any  # bool (): the episode ended here, for whatever reason
-    parts: Any = None  # float32 (agents,): each agent's part of the team's reward
-    memory: Any = None  # what the policy remembered before it saw `view`
+    reward: Float32[AnyArray, " agents"]
+    next_view: View | PyTree
+    done: Bool[AnyArray, ""]  # the episode ended here, for whatever reason
+    parts: Float32[OptionalArray, " agents"] = None  # each agent's part of the team's reward
+    memory: PyTree = None  # the policy's recurrent state before it read `view`

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import Path, SpaceMismatch, assemble, choices, field_name, leaves, pick
+from coterie.spec.spaces import (
+    Path,
+    SpaceMismatch,
+    assemble,
+    choice_ranges,
+    field_name,
+    first_non_finite,
+    leaves,
+    pick,
+)
 
 MASK_KEY = "action_mask"
 WRAPPED_KEY = "observation"
@@ -22,18 +31,14 @@ class ObservationCodec:
 
     def __init__(self, space: Space, max_pixels: int) -> None:
         self.space, self.max_pixels = space, max_pixels
-        fields = [(path, leaf) for path, leaf in leaves(space) if path[:1] != (MASK_KEY,)]
-        self.image_fields = [(path, leaf) for path, leaf in fields if is_image(leaf)]
-        self.vector_fields = [(path, leaf) for path, leaf in fields if not is_image(leaf)]
-        self.size = sum(spaces.flatdim(leaf) for _, leaf in self.vector_fields)
+        fields = [_field(path, leaf) for path, leaf in leaves(space) if path[:1] != (MASK_KEY,)]
+        self.image_fields = [field for field in fields if isinstance(field, _ImageField)]
+        self.vector_fields = [field for field in fields if not isinstance(field, _ImageField)]
+        self.size = sum(field.size for field in self.vector_fields)
         self.image_shapes = tuple(
-            shrink(channels_last(leaf.low), max_pixels).shape for _, leaf in self.image_fields
+            downscale(channels_last(field.space.low), max_pixels).shape
+            for field in self.image_fields
         )
-        self._pictures = [_Picture(path, leaf) for path, leaf in self.image_fields]
-        self._pieces = [
-            (_Numbers if isinstance(leaf, spaces.Box | spaces.MultiBinary) else _OneHot)(path, leaf)
-            for path, leaf in self.vector_fields
-        ]
         self._declares_wrapper = isinstance(space, spaces.Dict) and WRAPPED_KEY in space.spaces
 
     def unwrap(self, observation: Any) -> Any:
@@ -45,34 +50,38 @@ class ObservationCodec:
     def vector(self, observation: Any, xp: Any = np) -> Any:
         """The float32 vector, which may share the observation's memory."""
         observation = self.unwrap(observation)
-        if len(self._pieces) == 1:
-            return self._pieces[0].flatten(observation, xp)
-        pieces = [piece.flatten(observation, xp) for piece in self._pieces]
+        if len(self.vector_fields) == 1:
+            return self.vector_fields[0].encode(observation, xp)
+        pieces = [field.encode(observation, xp) for field in self.vector_fields]
         return xp.concatenate(pieces) if pieces else xp.zeros(0, "float32")
 
     def images(self, observation: Any, xp: Any = np) -> tuple[Any, ...]:
         observation = self.unwrap(observation)
         return tuple(
-            shrink(channels_last(picture.pixels(observation, xp)), self.max_pixels)
-            for picture in self._pictures
+            downscale(f.encode(observation, xp), self.max_pixels) for f in self.image_fields
         )
+
+    def require_finite(self, vector: Any) -> None:
+        """Raise `SpaceMismatch`, naming the field, if the vector holds NaN or infinity."""
+        if (column := first_non_finite(vector)) is not None:
+            raise SpaceMismatch(f"{self.name_of(column)} holds {vector[column]}")
 
     def name_of(self, column: int | np.integer) -> str:
         """The field that fills this column of the vector."""
-        ends = np.cumsum([spaces.flatdim(leaf) for _, leaf in self.vector_fields])
-        return self._pieces[np.searchsorted(ends, column, side="right")].name
+        ends = np.cumsum([field.size for field in self.vector_fields])
+        return self.vector_fields[np.searchsorted(ends, column, side="right")].name
 
     def decode(self, vector: np.ndarray, images: tuple[np.ndarray, ...]) -> Any:
         """The observation that `vector` and unscaled `images` stand for."""
-        values = {path: image for (path, _), image in zip(self.image_fields, images, strict=True)}
-        for path, leaf in self.vector_fields:
-            width = spaces.flatdim(leaf)
-            values[path], vector = spaces.unflatten(leaf, vector[:width]), vector[width:]
+        values = {field.path: image for field, image in zip(self.image_fields, images, strict=True)}
+        for field in self.vector_fields:
+            values[field.path] = spaces.unflatten(field.space, vector[: field.size])
+            vector = vector[field.size :]
         return assemble(self.space, (values[path] for path, _ in leaves(self.space)))
 
 
 def is_image(space: Any) -> bool:
-    """Whether this is a uint8 picture: grey, or with its channels first or last."""
+    """Whether this is a uint8 image: grey, or with its channels first or last."""
     if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or space.low.ndim not in (2, 3):
         return False
     return min(channels_last(space.low).shape[:2]) >= MIN_IMAGE_SIDE
@@ -84,7 +93,7 @@ def channels_last(image: Any) -> Any:
     return image.transpose(1, 2, 0) if image.shape[0] < min(image.shape[1:]) else image
 
 
-def shrink(image: Any, max_pixels: int) -> Any:
+def downscale(image: Any, max_pixels: int) -> Any:
     """Average square blocks of pixels, in whole numbers so that every backend agrees."""
     height, width, channels = image.shape
     side = min(math.ceil(math.sqrt(height * width / max_pixels)), height, width)
@@ -98,11 +107,11 @@ def shrink(image: Any, max_pixels: int) -> Any:
 
 
 class _Field:
-    """One plain space inside an observation."""
+    """One leaf of a nested observation space."""
 
     def __init__(self, path: Path, space: Any) -> None:
         self.path, self.space, self.shape = path, space, space.shape
-        self.name = field_name("observation", path)
+        self.name, self.size = field_name("observation", path), spaces.flatdim(space)
 
     def read(self, observation: Any, xp: Any, dtype: Any = None) -> Any:
         try:
@@ -117,31 +126,41 @@ class _Field:
         return value
 
 
-class _Numbers(_Field):
-    def flatten(self, observation: Any, xp: Any) -> Any:
+class _NumericField(_Field):
+    def encode(self, observation: Any, xp: Any) -> Any:
         return self.read(observation, xp, np.float32).ravel()
 
 
-class _OneHot(_Field):
+class _OneHotField(_Field):
     def __init__(self, path: Path, space: Any) -> None:
         super().__init__(path, space)
-        starts, counts = choices(space)
-        self.owners = np.repeat(np.arange(len(counts)), counts)  # the choice behind each column
-        self.meanings = np.concatenate([np.arange(n) for n in counts]) + starts[self.owners]
+        starts, counts = choice_ranges(space)
+        # A column is 1 when the choice numbered `column_choice` equals `column_value`.
+        self.column_choice = np.repeat(np.arange(len(counts)), counts)
+        self.column_value = np.hstack([np.arange(n) for n in counts]) + starts[self.column_choice]
 
-    def flatten(self, observation: Any, xp: Any) -> Any:
+    def encode(self, observation: Any, xp: Any) -> Any:
         value = self.read(observation, xp)
-        hot = value.ravel()[self.owners] == self.meanings
+        hot = value.ravel()[self.column_choice] == self.column_value
         if xp is np and np.count_nonzero(hot) != value.size:
             raise SpaceMismatch(f"{self.name} is {value}, which is not in {self.space}")
         return hot.astype(np.float32)
 
 
-class _Picture(_Field):
-    def pixels(self, observation: Any, xp: Any) -> Any:
+class _ImageField(_Field):
+    def encode(self, observation: Any, xp: Any) -> Any:
         value = self.read(observation, xp)
-        if value.dtype == np.uint8:
-            return value
-        if xp is np and not np.isfinite(value := self.read(observation, xp, np.float32)).all():
-            raise SpaceMismatch(f"{self.name} holds NaN or infinity")
-        return value.clip(0, 255).astype(np.uint8)
+        if value.dtype != np.uint8:
+            if xp is np:
+                value = self.read(observation, xp, np.float32)
+                if first_non_finite(value) is not None:
+                    raise SpaceMismatch(f"{self.name} holds NaN or infinity")
+            value = value.clip(0, 255).astype(np.uint8)
+        return channels_last(value)
+
+
+def _field(path: Path, space: Any) -> _NumericField | _OneHotField | _ImageField:
+    if is_image(space):
+        return _ImageField(path, space)
+    is_numeric = isinstance(space, spaces.Box | spaces.MultiBinary)
+    return _NumericField(path, space) if is_numeric else _OneHotField(path, space)

@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 from coterie.errors import InputError
 
 Path = tuple[str | int, ...]
-LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class SpaceMismatch(InputError):
@@ -19,14 +19,14 @@ class SpaceMismatch(InputError):
 
 
 def leaves(space: Space, path: Path = (), root: str = "the space") -> Iterator[tuple[Path, Any]]:
-    """Each plain space inside `space`, with the keys that lead to it."""
+    """Each space inside `space` that is not a Dict or Tuple, with the keys that lead to it."""
     if isinstance(space, spaces.Dict):
         for key, child in space.items():
             yield from leaves(child, (*path, key), root)
     elif isinstance(space, spaces.Tuple):
         for index, child in enumerate(space):
             yield from leaves(child, (*path, index), root)
-    elif isinstance(space, LEAVES):
+    elif isinstance(space, LEAF_SPACES):
         yield path, space
     else:
         raise InputError(
@@ -36,6 +36,7 @@ def leaves(space: Space, path: Path = (), root: str = "the space") -> Iterator[t
 
 
 def pick(value: Any, path: Path) -> Any:
+    """The part of a nested value that the keys in `path` lead to."""
     return reduce(getitem, path, value)
 
 
@@ -52,12 +53,18 @@ def field_name(root: str, path: Path) -> str:
     return root + "".join(f"[{key!r}]" for key in path)
 
 
-def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
+def choice_ranges(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """The first value and the number of values of each choice in a discrete space."""
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2))
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return np.ravel(space.start).astype(int), np.ravel(counts).astype(int)
+
+
+def first_non_finite(values: Any) -> int | None:
+    """The flat index of an array's first NaN or infinity, or None if it has neither."""
+    finite = np.isfinite(values)
+    return None if np.count_nonzero(finite) == finite.size else int(finite.argmin())
 
 
 def space_to_json(space: Any) -> dict[str, Any]:
@@ -67,7 +74,7 @@ def space_to_json(space: Any) -> dict[str, Any]:
         case spaces.Tuple():
             return {"type": "Tuple", "items": [space_to_json(child) for child in space]}
         case spaces.Box():
-            low, high = _compact(space.low), _compact(space.high)
+            low, high = _bound_to_json(space.low), _bound_to_json(space.high)
             data = {"type": "Box", "low": low, "high": high, "shape": list(space.shape)}
         case spaces.Discrete():
             data = {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
@@ -96,7 +103,7 @@ def space_from_json(data: dict[str, Any]) -> Space:
             return spaces.MultiBinary(data["n"])
 
 
-def _compact(bound: np.ndarray) -> Any:
+def _bound_to_json(bound: np.ndarray) -> Any:
     """One number for a bound that is the same everywhere, as an image's is."""
     values = np.unique(bound)
     return values.item() if values.size == 1 else bound.tolist()

@@ -1,5 +1,6 @@
 """Who is in a team, and what an environment tells training about it."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -8,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from gymnasium import Space
 
+from coterie.errors import InputError
 from coterie.spec.actions import ActionCodec, Branch
 from coterie.spec.experience import Actions, Observation, View
 from coterie.spec.observations import ObservationCodec
@@ -21,7 +23,7 @@ class Group:
     agents: tuple[str, ...]
     observation_space: Space
     action_space: Space
-    masks: Literal["observation", "info"] | None = None  # where action masks travel
+    masks: Literal["observation", "info"] | None = None  # where the environment puts action masks
     max_pixels: int = 128 * 128  # larger images are scaled down to this area
 
     @property
@@ -54,11 +56,11 @@ class Group:
 
     def zeros(self, *batch: int) -> Observation:
         """An observation of zeros, in which every action is legal."""
-        lead = (*batch, self.size)
+        leading = (*batch, self.size)
         return Observation(
-            np.zeros((*lead, self.vector_size), np.float32),
-            tuple(np.zeros((*lead, *shape), np.uint8) for shape in self.image_shapes),
-            np.ones((*lead, self.action_size), bool) if self.masks else None,
+            np.zeros((*leading, self.vector_size), np.float32),
+            tuple(np.zeros((*leading, *shape), np.uint8) for shape in self.image_shapes),
+            np.ones((*leading, self.action_size), bool) if self.masks else None,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -96,12 +98,16 @@ class EnvSpec:
 
     groups: tuple[Group, ...]
     state_size: int = 0  # 0: there is no global state beyond the observations
-    interchangeable: bool = False  # like agents need no identity to take their roles
+    interchangeable: bool = False  # a group's shared network needs no agent id as input
     speakers: tuple[Speaker, ...] = ()
     # credit[agent][branch] is the agent whose part of the reward that action branch earns.
     credit: tuple[tuple[int, ...], ...] | None = None
     facts_size: int = 0
     visible_facts: int = 0  # how many of the leading facts an agent could read off its images
+
+    def __post_init__(self) -> None:
+        if self.credit is not None:
+            self._check_credit(self.credit)
 
     @cached_property
     def agents(self) -> tuple[str, ...]:
@@ -115,31 +121,55 @@ class EnvSpec:
         return tuple(slice(end - g.size, end) for g, end in zip(self.groups, ends, strict=True))
 
     def locate(self, agent: str) -> tuple[int, int]:
-        """The agent's group, and its place in that group."""
+        """The agent's group, and its index in that group."""
         return next(
-            (index, group.agents.index(agent))
-            for index, group in enumerate(self.groups)
-            if agent in group.agents
+            (i, g.agents.index(agent)) for i, g in enumerate(self.groups) if agent in g.agents
         )
+
+    def group_of(self, agent: str) -> Group:
+        return self.groups[self.locate(agent)[0]]
 
     def zeros(self, *batch: int) -> View:
         """A view of zeros with nobody alive, for environments to fill in."""
 
-        def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray | None:
+        def optional(*shape: int, dtype: type = np.float32) -> np.ndarray | None:
             return np.zeros((*batch, *shape), dtype) if shape[-1] else None
 
         return View(
             tuple(group.zeros(*batch) for group in self.groups),
-            alive=zeros(len(self.agents), dtype=bool),
-            state=zeros(self.state_size),
-            facts=zeros(len(self.agents), self.facts_size),
-            goals=zeros(len(self.speakers), dtype=np.int32),
+            alive=np.zeros((*batch, len(self.agents)), bool),
+            state=optional(self.state_size),
+            facts=optional(len(self.agents), self.facts_size),
+            goals=optional(len(self.speakers), dtype=np.int32),
         )
 
     def zero_actions(self, copies: int) -> Actions:
         return tuple(np.zeros((copies, g.size, g.action_size), np.float32) for g in self.groups)
 
+    def random_actions(self, view: View, rng: np.random.Generator) -> Actions:
+        """A uniformly random legal action for every agent in every copy."""
+        actions = []
+        for group, (_, _, mask) in zip(self.groups, view.observations, strict=True):
+            shape = (len(view.alive), group.size, group.action_size)
+            legal = np.ones(shape, bool) if mask is None else np.asarray(mask)
+            actions.append(group.action_codec.sample(rng, legal))
+        return tuple(actions)
+
     def message(self, speaker: Speaker) -> tuple[int, int, Branch]:
-        """The group, the place in it and the action branch where a speaker's message lies."""
-        group, place = self.locate(speaker.agent)
-        return group, place, self.groups[group].branches[speaker.branch]
+        """The group, the index in it and the action branch where a speaker's message lies."""
+        group, index = self.locate(speaker.agent)
+        return group, index, self.groups[group].branches[speaker.branch]
+
+    def _check_credit(self, credit: Any) -> None:
+        count = len(self.agents)
+        if not isinstance(credit, Sequence) or len(credit) != count:
+            raise InputError(
+                f"spec.credit = {credit!r}: give a tuple with a row per agent, {count} in all."
+            )
+        for agent, row in zip(self.agents, credit, strict=True):
+            branches = len(self.group_of(agent).branches)
+            given = f"spec.credit has {row!r} for agent '{agent}'"
+            if not isinstance(row, Collection) or len(row) != branches:
+                raise InputError(f"{given}: give one index per action branch, {branches} in all.")
+            if not all(isinstance(i, int | np.integer) and 0 <= i < count for i in row):
+                raise InputError(f"{given}: each must be an agent's index, from 0 to {count - 1}.")

@@ -10,7 +10,7 @@ from coterie.envs.adapters.pettingzoo.play import Moment
 from coterie.envs.adapters.pettingzoo.protocol import number
 from coterie.spec import Group
 from coterie.spec.observations import MASK_KEY
-from coterie.spec.spaces import SpaceMismatch, choices, field_name, leaves, pick
+from coterie.spec.spaces import SpaceMismatch, choice_ranges, field_name, leaves, pick
 
 
 class Breach(NamedTuple):
@@ -96,7 +96,7 @@ def _of_leaf(field: str, space: Any, value: Any) -> Iterator[Breach]:
 def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(space, spaces.Box):
         return space.low.ravel(), space.high.ravel()
-    starts, counts = choices(space)
+    starts, counts = choice_ranges(space)
     return starts, starts + counts - 1
 
 
