@@ -8,15 +8,15 @@ from gymnasium.spaces import Box, Dict, Discrete
 from pettingzoo import ParallelEnv
 
 
-def numbers(size):
+def unbounded_box(size):
     return Box(-np.inf, np.inf, (size,))
 
 
 class Toy(ParallelEnv):
     """Agents observe random points of their spaces and earn 1 a step, for `length` steps.
 
-    `sees` and `does` are one space for all, or a list with one for each agent. Every action is
-    checked against its space and appended to `log`. Subclasses change the methods below `step`.
+    Each space is one for all agents, or a list with one for each. Every action is checked against
+    its space and appended to `log`. Subclasses change the methods below `step`.
     """
 
     metadata = {"name": "toy", "render_fps": 5}
@@ -24,8 +24,8 @@ class Toy(ParallelEnv):
 
     def __init__(
         self,
-        sees=None,
-        does=None,
+        observation_space=None,
+        action_space=None,
         *,
         agents=2,
         length=None,
@@ -34,18 +34,18 @@ class Toy(ParallelEnv):
         render_mode=None,
     ):
         self.possible_agents = [f"agent_{index}" for index in range(agents)]
-        self.observation_codec, self.action_codec = (
+        self.observation_spaces, self.action_spaces = (
             dict(zip(self.possible_agents, s if type(s) is list else [s] * agents, strict=True))
-            for s in (sees or numbers(3), does or Discrete(3))
+            for s in (observation_space or unbounded_box(3), action_space or Discrete(3))
         )
         self.length, self.terminates = length or self.length, terminates
         self.log, self.render_mode = [] if log is None else log, render_mode
 
     def observation_space(self, agent):
-        return self.observation_codec[agent]
+        return self.observation_spaces[agent]
 
     def action_space(self, agent):
-        return self.action_codec[agent]
+        return self.action_spaces[agent]
 
     def reset(self, seed=None, options=None):
         self.rng, self.time = np.random.default_rng(seed), 0
@@ -56,7 +56,7 @@ class Toy(ParallelEnv):
     def step(self, actions):
         assert set(actions) == set(self.agents), f"{list(actions)} acted, not {self.agents}"
         for agent, action in actions.items():
-            assert self.action_codec[agent].contains(action), f"{agent} did {action!r}"
+            assert self.action_spaces[agent].contains(action), f"{agent} did {action!r}"
         self.log.append(actions)
         self.time += 1
         self.advance(actions)
@@ -78,8 +78,8 @@ class Toy(ParallelEnv):
         return True
 
     def observe(self, agent):
-        self.observation_codec[agent].seed(int(self.rng.integers(2**31)))
-        return self.observation_codec[agent].sample()
+        self.observation_spaces[agent].seed(int(self.rng.integers(2**31)))
+        return self.observation_spaces[agent].sample()
 
     def reward(self, agent):
         return 1.0
@@ -104,7 +104,7 @@ class Constant(Toy):
 
 
 class Clock(Toy):
-    """Agents see (a tag of the episode, their own number, the step), and are paid the same."""
+    """Agents see (a tag of the episode, their own number, the step), and earn a number that encodes it."""
 
     def begin(self):
         self.tag = int(self.rng.integers(1, 100))
@@ -122,7 +122,7 @@ class Clock(Toy):
         return {"ticks": self.time * (1 + self.possible_agents.index(agent))}
 
 
-class Uneven(Clock):
+class VariableLength(Clock):
     """Each episode's length follows from its tag."""
 
     def begin(self):
@@ -130,7 +130,7 @@ class Uneven(Clock):
         self.length = 2 + self.tag % 5
 
 
-class Thrifty(Toy):
+class ReusedArrays(Toy):
     """Counts steps in one array, and returns it in the same dict every time."""
 
     def reset(self, seed=None, options=None):
@@ -147,7 +147,7 @@ class Thrifty(Toy):
         return self.count
 
 
-class Visited(Clock):
+class JoinAndLeave(Clock):
     """Of three agents, `agent_1` is there only from step `joins` until step `leaves`."""
 
     def __init__(self, joins=0, leaves=3, terminates=True, **options):
@@ -166,11 +166,11 @@ class Masked(Clock):
     """
 
     def __init__(self, where="declared", **options):
-        sees = {
-            "declared": Dict(observation=numbers(3), action_mask=Box(0, 1, (5,), np.int8)),
-            "undeclared": Dict(observation=numbers(3)),
+        observation_space = {
+            "declared": Dict(observation=unbounded_box(3), action_mask=Box(0, 1, (5,), np.int8)),
+            "undeclared": Dict(observation=unbounded_box(3)),
         }
-        super().__init__(sees.get(where), Discrete(5), **options)
+        super().__init__(observation_space.get(where), Discrete(5), **options)
         self.where = where
 
     def begin(self):
@@ -183,9 +183,9 @@ class Masked(Clock):
         self.masks = {agent: self.rng.permutation(mask) for agent in self.possible_agents}
 
     def observe(self, agent):
-        seen = super().observe(agent)
-        wrapped = {"observation": seen, "action_mask": self.masks[agent]}
-        return seen if self.where == "info" else wrapped
+        vector = super().observe(agent)
+        wrapped = {"observation": vector, "action_mask": self.masks[agent]}
+        return vector if self.where == "info" else wrapped
 
     def reward(self, agent):
         return 1.0
@@ -204,36 +204,36 @@ class Faulty(Constant):
         self.field, self.value, self.at = field, value, at
 
     def observe(self, agent):
-        return self._spoil("observation", agent, super().observe(agent))
+        return self._faulty_value("observation", agent, super().observe(agent))
 
     def reward(self, agent):
-        return self._spoil("reward", agent, 1.0)
+        return self._faulty_value("reward", agent, 1.0)
 
     def state(self):
-        return self._spoil("state", "agent_1", np.zeros(2, np.float32))
+        return self._faulty_value("state", "agent_1", np.zeros(2, np.float32))
 
-    def _spoil(self, field, agent, usual):
+    def _faulty_value(self, field, agent, usual):
         return (
             self.value if (field, agent, self.time) == (self.field, "agent_1", self.at) else usual
         )
 
 
-class Hazardous(Clock):
-    """At step `at`, calls `hazard`; but only in a process other than `home`, if that is given."""
+class Failing(Clock):
+    """At step `at`, calls `failure`, unless this is the process `safe_pid`."""
 
     length = 100
 
-    def __init__(self, hazard, at=20, home=None, **options):
+    def __init__(self, failure, at=20, safe_pid=None, **options):
         super().__init__(**options)
-        self.hazard, self.at, self.home = hazard, at, home
+        self.failure, self.at, self.safe_pid = failure, at, safe_pid
 
     def advance(self, actions):
-        if self.time == self.at and os.getpid() != self.home:
-            self.hazard()
+        if self.time == self.at and os.getpid() != self.safe_pid:
+            self.failure()
 
 
-class Careless(Toy):
-    """Ignores its seed, and draws from the global generators, even in its constructor."""
+class GlobalRandom(Toy):
+    """Ignores its seed, and samples from the global generators, even in its constructor."""
 
     def __init__(self, **options):
         super().__init__(**options)

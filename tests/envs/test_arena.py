@@ -94,9 +94,9 @@ def test_starts_are_uniform():
 
 
 def test_episodes_last_40_steps():
-    simulator = arena(image_size=16).vector_env(copies=1, max_steps=1000)
-    simulator.reset(seed=0)
-    done = [simulator.step((np.zeros((1, 2, 5), np.float32),)).done[0] for _ in range(41)]
+    vector_env = arena(image_size=16).vector_env(copies=1, max_steps=1000)
+    vector_env.reset(seed=0)
+    done = [vector_env.step((np.zeros((1, 2, 5), np.float32),)).done[0] for _ in range(41)]
     assert np.flatnonzero(done).tolist() == [39]
 
 

@@ -157,10 +157,10 @@ def test_traced_dials_act_as_the_options_do():
 
 
 def test_episodes_last_25_steps_and_end_by_truncation():
-    simulator = reference().vector_env(copies=4, max_steps=1000)
-    simulator.reset(seed=0)
+    vector_env = reference().vector_env(copies=4, max_steps=1000)
+    vector_env.reset(seed=0)
     actions = (np.tile(np.float32([1, 0, *A]), (4, 2, 1)),)
-    steps = [simulator.step(actions) for _ in range(51)]
+    steps = [vector_env.step(actions) for _ in range(51)]
 
     assert [(n + 1, s.done.all()) for n, s in enumerate(steps) if s.done.any()] == [
         (25, True),

@@ -60,9 +60,9 @@ def random_actions(robot, copies, rng):
     return tuple(rng.uniform(-1, 1, shape).astype(np.float32) for shape in shapes)
 
 
-def play(robot, simulator, copies, steps, seed=0):
+def play(robot, vector_env, copies, steps, seed=0):
     rng = np.random.default_rng(seed)
-    return [simulator.step(random_actions(robot, copies, rng)) for _ in range(steps)]
+    return [vector_env.step(random_actions(robot, copies, rng)) for _ in range(steps)]
 
 
 def controls(robot, actions, copy):
@@ -71,8 +71,8 @@ def controls(robot, actions, copy):
     driven = [model.joint(joint).name for joint in model.actuator_trnid[:, 0]]
     ctrl = np.zeros(model.nu)
     for agent, names in robot.motor_names.items():
-        group, place = robot.spec.locate(agent)
-        ctrl[[driven.index(name) for name in names]] = actions[group][copy, place]
+        group, index = robot.spec.locate(agent)
+        ctrl[[driven.index(name) for name in names]] = actions[group][copy, index]
     return ctrl * model.actuator_ctrlrange[:, 1]
 
 
@@ -90,17 +90,17 @@ def test_states_rewards_and_endings_are_gymnasiums(name):
     robot, copies = robots.make(name), 2
     oracles = [gymnasium.make(GYMNASIUM[name]) for _ in range(copies)]
     assert robot.horizon == oracles[0].spec.max_episode_steps
-    simulator, rng = robot.vector_env(copies, 10_000), np.random.default_rng(0)
-    view, fresh, falls = simulator.reset(1), [True] * copies, 0
+    vector_env, rng = robot.vector_env(copies, 10_000), np.random.default_rng(0)
+    view, fresh, falls = vector_env.reset(1), [True] * copies, 0
 
     for _ in range(250 if name == "ant-4x2" else 80):
         for copy in np.flatnonzero(fresh):
             oracles[copy].reset(seed=0)
             mirror = oracles[copy].unwrapped
-            mirror.set_state(simulator.physics.qpos[copy], simulator.physics.qvel[copy])
+            mirror.set_state(vector_env.physics.qpos[copy], vector_env.physics.qvel[copy])
             assert_close(view.state[copy], mirror._get_obs())
         actions = random_actions(robot, copies, rng)
-        step = simulator.step(actions)
+        step = vector_env.step(actions)
         for copy, oracle in enumerate(oracles):
             state, reward, terminated, truncated, _ = oracle.step(controls(robot, actions, copy))
             assert_close(step.next_view.state[copy], state)
@@ -109,7 +109,7 @@ def test_states_rewards_and_endings_are_gymnasiums(name):
             assert step.done[copy] == (terminated or truncated)
             falls += terminated
             if not step.done[copy]:  # to the last bit, whatever shortcuts the physics takes
-                assert (simulator.physics.qvel[copy] == oracle.unwrapped.data.qvel).all()
+                assert (vector_env.physics.qvel[copy] == oracle.unwrapped.data.qvel).all()
         view, fresh = step.view, step.done
     assert (falls > 0) == (name in FALL)
 
@@ -131,8 +131,8 @@ def test_health_is_gymnasiums_far_from_where_random_play_goes(name):
 @pytest.mark.parametrize("name", GYMNASIUM)
 def test_episodes_start_as_gymnasiums_do(name):
     robot, oracle = robots.make(name, {"state": "joints"}), gymnasium.make(GYMNASIUM[name])
-    with robot.vector_env(50, 1) as simulator:
-        ours = np.concatenate([simulator.reset(seed).state for seed in range(12)])
+    with robot.vector_env(50, 1) as vector_env:
+        ours = np.concatenate([vector_env.reset(seed).state for seed in range(12)])
     oracle.reset(seed=0)
     theirs = np.array([oracle.reset()[0] for _ in ours], np.float32)[:, : ours.shape[1]]
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue.min() > 1e-5
@@ -145,17 +145,17 @@ def test_the_coupled_cheetahs_are_faramas_model():
     model = mujoco.MjModel.from_xml_path(f"{folder}/coupled_half_cheetah.xml")
     data, rng = mujoco.MjData(model), np.random.default_rng(0)
     robot = robots.make("coupled-half-cheetah")
-    simulator = robot.vector_env(1, 1000)
-    simulator.reset(0)
-    simulator.physics.qpos[0, 0] = 2.9  # far enough ahead that the tendon is taut
-    snapshot = simulator.snapshot()
-    snapshot["before_qpos"][:] = simulator.physics.qpos
-    simulator.restore(snapshot)
-    data.qpos, data.qvel = simulator.physics.qpos[0], simulator.physics.qvel[0]
+    vector_env = robot.vector_env(1, 1000)
+    vector_env.reset(0)
+    vector_env.physics.qpos[0, 0] = 2.9  # far enough ahead that the tendon is taut
+    snapshot = vector_env.snapshot()
+    snapshot["before_qpos"][:] = vector_env.physics.qpos
+    vector_env.restore(snapshot)
+    data.qpos, data.qvel = vector_env.physics.qpos[0], vector_env.physics.qvel[0]
 
     for _ in range(20):
         actions, start = random_actions(robot, 1, rng), data.qpos[[0, 9]]
-        step = simulator.step(actions)
+        step = vector_env.step(actions)
         data.ctrl = controls(robot, actions, 0)
         mujoco.mj_step(model, data, 5)
         speeds = (data.qpos[[0, 9]] - start) / 0.05
@@ -171,20 +171,20 @@ def test_each_action_component_drives_only_the_motor_it_names(name):
     robot = robots.make(name)
     expected = {f"agent_{i}": tuple(m.split()) for i, m in enumerate(MOTORS[name].split("|"))}
     assert robot.motor_names == expected
-    model, simulator = robot.model, robot.vector_env(1, 1000)
+    model, vector_env = robot.model, robot.vector_env(1, 1000)
     for agent, motors in expected.items():
-        group, place = robot.spec.locate(agent)
+        group, index = robot.spec.locate(agent)
         space = robot.spec.groups[group].action_space
         limit = np.float32(0.4 if "humanoid" in name else 1)
         assert space == gymnasium.spaces.Box(-limit, limit, (len(motors),), np.float32)
         for component, joint in enumerate(motors):
             actions = tuple(np.zeros((1, g.size, g.action_size)) for g in robot.spec.groups)
-            actions[group][0, place, component] = -3  # clipped, then scaled
-            simulator.reset(0)
-            simulator.step(actions)
-            (motor,) = np.flatnonzero(simulator.physics.ctrl[0])
+            actions[group][0, index, component] = -3  # clipped, then scaled
+            vector_env.reset(0)
+            vector_env.step(actions)
+            (motor,) = np.flatnonzero(vector_env.physics.ctrl[0])
             assert model.joint(model.actuator_trnid[motor, 0]).name == joint
-            assert simulator.physics.ctrl[0, motor] == pytest.approx(-limit)
+            assert vector_env.physics.ctrl[0, motor] == pytest.approx(-limit)
 
 
 @pytest.mark.parametrize(("name", "legs"), [("ant-2x4", "same side"), ("ant-2x4d", "diagonal")])
@@ -226,20 +226,20 @@ def look_up(entry, name, data):
 @pytest.mark.parametrize("name", robots.NAMES)
 def test_each_observation_entry_is_what_it_names(name, options):
     robot, rng = robots.make(name, options), np.random.default_rng(0)
-    simulator, data = robot.vector_env(2, 1000), mujoco.MjData(robot.model)
-    simulator.reset(0)
-    play(robot, simulator, 2, 12)
+    vector_env, data = robot.vector_env(2, 1000), mujoco.MjData(robot.model)
+    vector_env.reset(0)
+    play(robot, vector_env, 2, 12)
     integration = mujoco.mjtState.mjSTATE_INTEGRATION
-    mujoco.mj_setState(robot.model, data, simulator.physics.state[1], integration)
+    mujoco.mj_setState(robot.model, data, vector_env.physics.state[1], integration)
     actions = random_actions(robot, 2, rng)
-    view = simulator.step(actions).next_view
+    view = vector_env.step(actions).next_view
     data.ctrl = controls(robot, actions, 1)
     mujoco.mj_step(robot.model, data, robot.frame_skip)
     mujoco.mj_rnePostConstraint(robot.model, data)
 
     for agent, entries in robot.observation_names.items():
-        group, place = robot.spec.locate(agent)
-        vector = view.observations[group].vector[1, place]
+        group, index = robot.spec.locate(agent)
+        vector = view.observations[group].vector[1, index]
         assert robot.spec.groups[group].observation_space.contains(vector)
         assert_close(vector, [look_up(entry, name, data) for entry in entries])
     if options:
@@ -339,10 +339,10 @@ def test_returned_arrays_belong_to_the_caller():
         return [array for child in children for array in arrays(child)]
 
     robot = robots.make("hopper-3x1")
-    simulator = robot.vector_env(2, 3)
-    held = arrays([simulator.reset(0), play(robot, simulator, 2, 3), simulator.snapshot()])
+    vector_env = robot.vector_env(2, 3)
+    held = arrays([vector_env.reset(0), play(robot, vector_env, 2, 3), vector_env.snapshot()])
     copies = [array.copy() for array in held]
-    play(robot, simulator, 2, 5)
+    play(robot, vector_env, 2, 5)
     np.testing.assert_equal(held, copies)
 
 
@@ -363,11 +363,11 @@ def test_results_depend_on_the_seed_alone(name, monkeypatch):
     robot, runs = robots.make(name), []
     for cores, seed in [(1, 0), (3, 0), (1, 1)]:
         monkeypatch.setattr(physics, "usable_cores", lambda cores=cores: cores)
-        simulator = robot.vector_env(12, 15)
-        assert simulator.physics._batch.nthread == cores
-        simulator.reset(7)
-        play(robot, simulator, 12, cores)  # a past, which a reset must forget
-        runs.append([simulator.reset(seed), *play(robot, simulator, 12, 20)])
+        vector_env = robot.vector_env(12, 15)
+        assert vector_env.physics._batch.nthread == cores
+        vector_env.reset(7)
+        play(robot, vector_env, 12, cores)  # a past, which a reset must forget
+        runs.append([vector_env.reset(seed), *play(robot, vector_env, 12, 20)])
     np.testing.assert_equal(runs[0], runs[1])
     assert (runs[0][0].state[:, :5] != runs[2][0].state[:, :5]).all()
 
@@ -377,23 +377,23 @@ def test_results_depend_on_the_seed_alone(name, monkeypatch):
 @pytest.mark.parametrize("cause", [1e9, np.inf, np.nan, "action"])
 def test_a_divergence_voids_its_own_step_quietly(name, cause, tmp_path, capfd):
     robot = robots.make(name)
-    simulator, healthy = robot.vector_env(3, 100), robot.vector_env(3, 100)
-    simulator.reset(0)
+    vector_env, healthy = robot.vector_env(3, 100), robot.vector_env(3, 100)
+    vector_env.reset(0)
     healthy.reset(0)
     actions = random_actions(robot, 3, np.random.default_rng(0))
     expected = healthy.step(actions)
     if cause == "action":
         actions[0][1] = np.nan
     else:
-        simulator.physics.qvel[1] = cause
-    step = simulator.step(actions)
+        vector_env.physics.qvel[1] = cause
+    step = vector_env.step(actions)
 
     assert step.diverged.tolist() == step.done.tolist() == [False, True, False]
     assert step.totals["diverged"].tolist() == [0, 1, 0]
     assert not step.reward[1].any() and step.view.alive.all()
     assert abs(np.concatenate([step.next_view.state, step.view.state])).max() < 100
     np.testing.assert_array_equal(step.view.state[::2], expected.view.state[::2])
-    assert not any(later.diverged.any() for later in play(robot, simulator, 3, 3))
+    assert not any(later.diverged.any() for later in play(robot, vector_env, 3, 3))
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
     assert mujoco.MjLogConfig.get().logto_console
 

@@ -37,9 +37,9 @@ def sleds(mjcf=SLEDS, partition=(("rail",), ("lift",)), reward=advance, **rest):
 
 
 def run(robot, steps):
-    with robot.vector_env(2, 100) as simulator:
-        simulator.reset(0)
-        return [simulator.step(PUSH) for _ in range(steps)]
+    with robot.vector_env(2, 100) as vector_env:
+        vector_env.reset(0)
+        return [vector_env.step(PUSH) for _ in range(steps)]
 
 
 def test_a_robot_from_a_file_follows_newtons_law(tmp_path):
@@ -81,10 +81,10 @@ def test_a_motor_on_a_tendon_goes_by_its_own_name():
 
 
 def test_a_divergence_in_the_last_substep_is_caught():
-    simulator = sleds(SLEDS.replace("RK4", "Euler"), frame_skip=1).vector_env(2, 100)
-    simulator.reset(0)
-    simulator.physics.qpos[1, 0], simulator.physics.qvel[1, 0] = 0.999e10, 5e9
-    assert simulator.step(PUSH).diverged.tolist() == [False, True]
+    vector_env = sleds(SLEDS.replace("RK4", "Euler"), frame_skip=1).vector_env(2, 100)
+    vector_env.reset(0)
+    vector_env.physics.qpos[1, 0], vector_env.physics.qvel[1, 0] = 0.999e10, 5e9
+    assert vector_env.step(PUSH).diverged.tolist() == [False, True]
 
 
 def test_rewards_cannot_write_to_the_physics():
@@ -131,11 +131,11 @@ def test_the_example_swimmer_swims_when_a_wave_runs_down_it():
     assert robot.motor_names["agent_1"] == ("joint_04", "joint_05", "joint_06")
     assert [group.vector_size for group in robot.spec.groups] == [6 + 4]
 
-    simulator, total = robot.vector_env(2, 1000), 0
-    view = simulator.reset(0)
+    vector_env, total = robot.vector_env(2, 1000), 0
+    view = vector_env.reset(0)
     for time in range(150):
         wave = 0.7 * np.sin(0.2 * time - np.outer([1, -1], np.arange(6)))  # tailward, and headward
         angles = view.observations[0].vector[..., :6:2]
-        step = simulator.step((2 * (wave.reshape(2, 2, 3) - angles),))
+        step = vector_env.step((2 * (wave.reshape(2, 2, 3) - angles),))
         view, total = step.view, total + step.reward[:, 0]
     assert total[0] > 20 and total[1] < -20

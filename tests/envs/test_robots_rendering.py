@@ -15,7 +15,7 @@ from coterie.errors import RunError
 ORANGE, BLUE = 0.115, 0.56  # the hues of the first two agents
 
 
-def filming(robot, max_steps=1000):
+def rendered(robot, max_steps=1000):
     try:
         return robot.vector_env(1, max_steps, render=True)
     except RunError:
@@ -35,11 +35,11 @@ def columns(picture, hue):
 
 
 def test_limbs_have_their_agents_colours_however_far_the_robot_runs():
-    with filming(robots.make("half-cheetah-2x3")) as simulator:
-        simulator.reset(0)
-        simulator.physics.qpos[0, 0] = 500
-        simulator.step((np.zeros((1, 2, 3)),))
-        (picture,) = simulator.frames()
+    with rendered(robots.make("half-cheetah-2x3")) as vector_env:
+        vector_env.reset(0)
+        vector_env.physics.qpos[0, 0] = 500
+        vector_env.step((np.zeros((1, 2, 3)),))
+        (picture,) = vector_env.frames()
     assert picture.dtype == np.uint8
     back, front = columns(picture, ORANGE), columns(picture, BLUE)
     assert min(len(back), len(front)) > 200
@@ -49,22 +49,22 @@ def test_limbs_have_their_agents_colours_however_far_the_robot_runs():
 
 def test_the_last_frame_precedes_the_reset():
     robot, pictures = robots.make("swimmer-2x1"), []
-    with filming(robot, 3) as cut, filming(robot) as endless:
-        for simulator in (cut, endless):
-            simulator.reset(0)
+    with rendered(robot, 3) as cut, rendered(robot) as endless:
+        for vector_env in (cut, endless):
+            vector_env.reset(0)
             for _ in range(3):
-                simulator.step((np.ones((1, 2, 1)),))
-            pictures += simulator.frames()
+                vector_env.step((np.ones((1, 2, 1)),))
+            pictures += vector_env.frames()
     np.testing.assert_array_equal(*pictures)
 
 
 def test_a_quick_stepping_robot_plays_in_real_time():
     robot, frames = robots.make("hopper-3x1", {"k": 0}), 0
-    with filming(robot) as simulator:
-        simulator.reset(0)
+    with rendered(robot) as vector_env:
+        vector_env.reset(0)
         for _ in range(10):
-            simulator.step((np.zeros((1, 3, 1)),))
-            frames += len(list(simulator.frames()))
+            vector_env.step((np.zeros((1, 3, 1)),))
+            frames += len(list(vector_env.frames()))
     assert robot.fps == pytest.approx(25)
     assert frames / robot.fps == pytest.approx(10 * 0.008)
 
@@ -94,20 +94,20 @@ except RunError as error:
 
 
 def test_one_of_gymnasiums_own_robots_is_drawn_without_a_display():
-    filming(robots.make("hopper-3x1")).close()
+    rendered(robots.make("hopper-3x1")).close()
     result = without_a_display("""
 import gymnasium
-from coterie.envs.adapters.pettingzoo.drawing import draw
+from coterie.envs.vector.env_copy import render_frame
 
 with gymnasium.make("Hopper-v5", render_mode="rgb_array") as env:
     env.reset()
-    print((frame := draw(env)).shape, frame.std() > 10)
+    print((frame := render_frame(env)).shape, frame.std() > 10)
 """)
     assert result.stdout == "(480, 480, 3) True\n", result.stderr
 
 
-def test_render_gives_a_picture_at_steps_that_a_film_would_skip():
-    filming(robots.make("hopper-3x1")).close()
+def test_render_gives_a_picture_at_steps_that_a_video_would_skip():
+    rendered(robots.make("hopper-3x1")).close()
     env, pictures = coterie.parallel_env("hopper-3x1", render_mode="rgb_array"), set()
     env.reset(seed=0)
     for _ in range(4):

@@ -91,13 +91,13 @@ class Awkward(Declared):
     def observe(self, agents):
         image = np.random.default_rng(self.tag).integers(0, 256, (36, 48, 3), np.uint8)
         mask = np.int8(np.arange(3) != self.forbidden)
-        seen = {
+        observations = {
             SCOUT: {"clock": self.clocks[0], "image": image},
             MINER: {"clock": self.clocks[1], "tick": 2 + self.time, "action_mask": mask},
             LATE: self.clocks[2],
         }
         self.observations.clear()
-        self.observations.update({agent: seen[agent] for agent in agents})
+        self.observations.update({agent: observations[agent] for agent in agents})
         return self.observations
 
     def infos(self, agents):
@@ -158,8 +158,12 @@ class Metronome(Declared):
 class Still(Declared):
     """Any spaces, given by agent, with random observations and no reward."""
 
-    def __init__(self, sees, does):
-        self.observation_spaces, self.action_spaces, self.possible_agents = sees, does, list(sees)
+    def __init__(self, observation_spaces, action_spaces):
+        self.observation_spaces, self.action_spaces, self.possible_agents = (
+            observation_spaces,
+            action_spaces,
+            list(observation_spaces),
+        )
 
     def reset(self, seed=None, options=None):
         self.agents, self.time = list(self.possible_agents), 0

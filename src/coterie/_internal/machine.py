@@ -7,10 +7,11 @@ from pathlib import Path
 
 import psutil
 
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+CGROUP_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def cores() -> list[int]:
+    """The ids of the cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
@@ -26,6 +27,6 @@ def usable_cores() -> int:
 
 def free_memory() -> int:
     """Bytes available, within a container's limit if there is one."""
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.is_file() else "max"
+    limit = CGROUP_MEMORY_LIMIT.read_text().strip() if CGROUP_MEMORY_LIMIT.is_file() else "max"
     available = psutil.virtual_memory().available
     return min(available, int(limit)) if limit.isdigit() else available

@@ -8,34 +8,34 @@ from typing import Any
 import cloudpickle
 
 
-def pickle_by_value(thing: Any) -> bytes:
-    """`thing` as a pickle that carries the code of whatever has no importable name."""
+def pickle_by_value(value: Any) -> bytes:
+    """`value` as a pickle that includes the code of whatever has no importable name."""
     with io.BytesIO() as file:
         pickler = _Pickler(file)
         try:
-            pickler.dump(thing)
+            pickler.dump(value)
         finally:
-            for module in pickler.carried:
+            for module in pickler.by_value:
                 cloudpickle.unregister_pickle_by_value(module)
         return file.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):
-    """Cloudpickle carries `__main__`, but takes any other loaded module to be importable."""
+    """Cloudpickle includes `__main__`'s code, but assumes that other modules can be imported."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.carried: list[ModuleType] = []
-        self._known = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        self.by_value: list[ModuleType] = []
+        self._seen = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | FunctionType | ModuleType):
             name = obj.__name__ if isinstance(obj, ModuleType) else obj.__module__
-            if name in sys.modules and name not in self._known:
-                self._known.add(name)
+            if name in sys.modules and name not in self._seen:
+                self._seen.add(name)
                 if not _is_importable(name):
                     cloudpickle.register_pickle_by_value(sys.modules[name])
-                    self.carried.append(sys.modules[name])
+                    self.by_value.append(sys.modules[name])
         return super().reducer_override(obj)
 
 

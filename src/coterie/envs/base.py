@@ -1,27 +1,33 @@
 """What every environment offers to training, evaluation and `watch`."""
 
+from __future__ import annotations
+
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from coterie.spec import Actions, EnvSpec, View
+from coterie.spec import Actions, AnyArray, EnvSpec, OptionalArray, View
 
-CUT = "cut"  # the total that counts episodes cut at `max_steps`
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float32
+
+CUT = "cut"  # the key in `Step.totals` that counts episodes truncated at `max_steps`
 
 
 class Step(NamedTuple):
-    """What one step did to every copy. Each leaf has the copies as its first axis."""
+    """The result of one step of every copy. Each leaf has the copies as its first axis."""
 
-    reward: Any  # float32 (agents,); 0 for agents that did not act
+    reward: Float32[AnyArray, "copies agents"]  # 0 for agents that did not act
     next_view: View  # before any reset; terminated agents are not alive, truncated ones are
-    done: Any  # bool: the episode ended, and the copy has been reset
+    done: Bool[AnyArray, " copies"]  # the episode ended, and the copy has been reset
     view: View  # what to act on next
-    totals: dict[str, Any]  # float32 figures to sum over an episode, such as collisions
-    finals: dict[str, Any]  # float32 figures of which an episode's last counts, such as success
-    parts: Any = None  # float32 (agents,), where `spec.credit` is set
-    diverged: Any = None  # bool: the simulation diverged, so this step must not be learned from
+    totals: dict[str, Float32[AnyArray, " copies"]]  # metrics to sum over an episode
+    finals: dict[str, Float32[AnyArray, " copies"]]  # metrics to take from an episode's last step
+    parts: Float32[OptionalArray, "copies agents"] = None  # of the reward, if `spec.credit` is set
+    diverged: Bool[OptionalArray, " copies"] = None  # a diverged simulation is not learned from
 
 
 class VectorEnv(ABC):
@@ -42,8 +48,8 @@ class VectorEnv(ABC):
     def frames(self) -> Iterable[np.ndarray]:
         """RGB pictures of the first copy's latest step: any number, to play at `fps`."""
 
-    def picture(self) -> np.ndarray:
-        """The first copy as it is now."""
+    def render(self) -> np.ndarray:
+        """An RGB picture of the first copy as it is now."""
         return [*self.frames()][-1]
 
     def snapshot(self) -> dict[str, np.ndarray] | None:
@@ -79,3 +85,17 @@ class Environment(ABC):
 
         `frames` is called only if `render` is set.
         """
+
+    def space_violations(self, steps: int, seconds: float, seed: int) -> list[dict[str, Any]]:
+        """Where brief random play finds values that break the declared spaces, for `check`."""
+        return []
+
+
+def random_play(vector_env: VectorEnv, spec: EnvSpec, seed: int) -> Iterator[tuple[Step, float]]:
+    """Reset, then take random legal actions without end. Yields each step and its seconds."""
+    rng, view = np.random.default_rng(seed), vector_env.reset(seed)
+    while True:
+        actions, start = spec.random_actions(view, rng), time.perf_counter()
+        step = vector_env.step(actions)
+        yield step, time.perf_counter() - start
+        view = step.view

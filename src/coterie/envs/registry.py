@@ -9,6 +9,7 @@ from typing import Any
 
 from coterie._internal import plugins
 from coterie.envs.base import Environment
+from coterie.envs.vector.isolation import hide_banners
 from coterie.errors import InputError, unknown
 
 Source = str | Callable[..., Any] | Environment
@@ -55,9 +56,7 @@ def make(
             )
         if not plugins.is_reference(source):
             return _built_in(source, options)
-        import_module(
-            "coterie.envs.adapters.pettingzoo"
-        ).hush()  # before the user's code imports anything noisy
+        hide_banners()  # before the user's code imports anything that prints one
         source = plugins.load(source)
     if isinstance(source, Environment):
         if options:
@@ -94,11 +93,11 @@ def name_of(source: Source) -> str:
 def applicable(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of another environment's options that this one takes too."""
     if isinstance(source, str) and not plugins.is_reference(source):
-        taken = type(_built_in(source, {}).options).model_fields
-        return {key: value for key, value in options.items() if key in taken}
+        fields = type(_built_in(source, {}).options).model_fields
+        return {key: value for key, value in options.items() if key in fields}
     factory = plugins.load(source) if isinstance(source, str) else source
-    named, open_ended = _keywords(factory) if callable(factory) else ({}, False)
-    return {key: value for key, value in options.items() if open_ended or key in named}
+    named, takes_any = _keywords(factory) if callable(factory) else ({}, False)
+    return {key: value for key, value in options.items() if takes_any or key in named}
 
 
 def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
@@ -107,8 +106,8 @@ def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
         raise unknown("environment", name, DESCRIPTIONS)
     if name not in WORLDS:
         return import_module("coterie.envs.robots").make(name, options)
-    home, world = WORLDS[name]
-    module = import_module(f"coterie.envs.{home}")
+    module_name, world = WORLDS[name]
+    module = import_module(f"coterie.envs.{module_name}")
     return getattr(module, world)(getattr(module, f"{world}Options").parse(options, "env."))
 
 
@@ -120,9 +119,9 @@ def _keywords(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter]
 
 
 def _check_keywords(factory: Callable[..., Any], options: Mapping[str, Any]) -> None:
-    named, open_ended = _keywords(factory)
+    named, takes_any = _keywords(factory)
     for key in options:
-        if key not in named and not open_ended:
+        if key not in named and not takes_any:
             raise unknown("setting", f"env.{key}", (f"env.{name}" for name in named))
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in options:

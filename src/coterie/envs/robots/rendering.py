@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import mujoco
 import numpy as np
 
-from coterie.envs.graphics import open_context
+from coterie.envs.rendering.opengl import open_context
 from coterie.envs.robots import mjcf
 
 if TYPE_CHECKING:

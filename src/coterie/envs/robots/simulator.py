@@ -76,7 +76,7 @@ class RobotVectorEnv(VectorEnv):
     def frames(self) -> Iterable[np.ndarray]:
         return self._camera.pictures() if self._camera else ()
 
-    def picture(self) -> np.ndarray:
+    def render(self) -> np.ndarray:
         assert self._camera
         return self._camera.draw()
 

@@ -1,28 +1,34 @@
 """A user's PettingZoo environment as an `Environment`."""
 
-import os
-import warnings
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
-from coterie.envs.adapters.pettingzoo.blueprint import Blueprint
-from coterie.envs.adapters.pettingzoo.isolation import Luck, hosting
-from coterie.envs.adapters.pettingzoo.making import Factory, as_parallel, hush
-from coterie.envs.adapters.pettingzoo.pool import Pool, best_worker_count
-from coterie.envs.adapters.pettingzoo.probe import probe
-from coterie.envs.adapters.pettingzoo.simulator import PettingZooVectorEnv, Unshippable
-from coterie.envs.base import CUT, Environment
+import numpy as np
+
+from coterie.envs.adapters.pettingzoo.factory import Factory, as_parallel, make_env
+from coterie.envs.adapters.pettingzoo.results import StepResult, as_number, flat_state
+from coterie.envs.adapters.pettingzoo.speakers import GOAL_KEY, goal_index
+from coterie.envs.adapters.pettingzoo.spec_inference import infer_spec
+from coterie.envs.adapters.pettingzoo.violations import find_violations
+from coterie.envs.base import CUT
+from coterie.envs.vector.env_copy import AgentWriter, EnvCopy
+from coterie.envs.vector.host import HostEnvironment
+from coterie.envs.vector.isolation import IsolatedRandomState, hide_banners, running_user_code
+from coterie.envs.vector.shard import CopyFactory
 from coterie.errors import InputError
+from coterie.spec import EnvSpec
+from coterie.spec.spaces import SpaceMismatch
+
+MAX_FLOAT = float(np.finfo(np.float32).max)
 
 
-class PettingZooEnvironment(Environment):
+class PettingZooEnvironment(HostEnvironment):
     """The environments that `factory` makes, one for each call without arguments.
 
-    `first` is one that it has made already, which is probed and then closed. `infos` names the
-    numbers in the environment's infos to report. `workers` is how many processes step copies
-    beside this one; None takes whatever is fastest.
+    `first` is one that it has made already, which is inspected and then closed. `infos` names the
+    numbers in the environment's infos to report.
     """
 
     def __init__(
@@ -35,34 +41,131 @@ class PettingZooEnvironment(Environment):
     ) -> None:
         if CUT in infos:
             raise InputError(f"The info '{CUT}' needs another name: that one counts cut episodes.")
-        hush()
-        with hosting():
-            with Luck(0, 0):
+        hide_banners()
+        with running_user_code():
+            with IsolatedRandomState(0, 0):
                 env = as_parallel(factory() if first is None else first)
             with closing(env):
-                self.spec, self.step_seconds = probe(env, infos)
-        metadata = getattr(env, "metadata", {})
-        self.fps = metadata.get("render_fps") or self.fps
-        self.blueprint = Blueprint(factory, self.spec, tuple(dict.fromkeys(infos)))
-        self.workers = workers if os.name == "posix" else 0  # they inherit a socket
-        self._pool = Pool()
+                spec, step_seconds = infer_spec(env, infos)
+        self._env_factory, infos = factory, tuple(dict.fromkeys(infos))
+        self.fps = getattr(env, "metadata", {}).get("render_fps") or self.fps
+        make_copy = partial(PettingZooCopy, factory, spec, infos)
+        super().__init__(CopyFactory(make_copy, spec, infos), step_seconds, workers)
 
-    def vector_env(
-        self, copies: int, max_steps: int, *, render: bool = False
-    ) -> PettingZooVectorEnv:
-        if render:  # watching plays a few episodes, for which workers would not pay
-            workers = 0
-        elif self.workers is None:
-            workers = best_worker_count(copies, self.step_seconds)
-        else:
-            workers = min(self.workers, copies - 1)
-        start = partial(PettingZooVectorEnv, self.blueprint, self._pool, copies, max_steps, render)
+    def space_violations(self, steps: int, seconds: float, seed: int) -> list[dict[str, Any]]:
+        with (
+            running_user_code(),
+            IsolatedRandomState(seed),
+            closing(make_env(self._env_factory)) as env,
+        ):
+            return find_violations(env, self.spec, steps, seconds, seed)
+
+
+class PettingZooCopy(EnvCopy):
+    """Converts a `ParallelEnv`'s dictionaries to arrays."""
+
+    def __init__(self, factory: Factory, spec: EnvSpec, infos: Sequence[str], *args: Any) -> None:
+        super().__init__(*args)
+        with self.random_state:
+            self.env = make_env(factory, render=self.render)
+        ids = {str(agent): agent for agent in self.env.possible_agents}
+        if ids.keys() != set(spec.agents):
+            raise InputError("The environment's possible_agents differ from one copy to another.")
+        self.writers = {ids[name]: AgentWriter(spec, name, self.row.view) for name in spec.agents}
+        self._speakers = [(ids[speaker.agent], speaker) for speaker in spec.speakers]
+        self._infos = infos
+
+    def reset_env(self, seed: int) -> None:
+        result = StepResult.from_reset(self.env.reset(seed=seed))
+        self.active = result.active_agents(self.env)
+        for agent in getattr(self.env, "agents", ()):
+            if agent not in result.observations:
+                raise self.error("observation is missing", agent)
+        if not self.active:
+            raise self.error("env.agents is empty, so nobody can act")
+        self._write_observations(self.active, result)
+        if self.row.view.state is not None:
+            self._write_state()
+        self._write_goals(result)
+
+    def step_env(self, actions: Sequence[Any]) -> None:
+        acted, writers = self.active, self.writers
+        result = StepResult.from_step(self.env.step({a: actions[writers[a].index] for a in acted}))
+        self.active = result.active_agents(self.env)
+        self._write_rewards(acted, result)
+        self._write_observations(self.active, result)
+        self.truncated = () if self.active == acted else self._handle_finished(acted, result)
+        if self.row.view.state is not None:
+            self._write_state()
+        if self._infos:
+            self._write_infos(result)
+        if self._speakers:
+            self._write_goals(result)
+
+    def _write_rewards(self, acted: list[Any], result: StepResult) -> None:
+        for agent in acted:
+            try:
+                reward = as_number(result.rewards.get(agent, 0.0), "reward")
+            except SpaceMismatch as mismatch:
+                raise self.error(mismatch, agent) from None
+            if not -MAX_FLOAT <= reward <= MAX_FLOAT:
+                raise self.error(f"reward is {reward}", agent)
+            self.row.reward[self.writers[agent].index] = reward
+
+    def _write_observations(self, agents: list[Any], result: StepResult) -> None:
+        for agent in agents:
+            if agent not in self.writers:
+                raise self.error("it is in env.agents but not in possible_agents", agent)
+            try:
+                self.writers[agent].write(result.observations[agent], result.mask(agent)[1])
+            except SpaceMismatch as mismatch:
+                raise self.error(mismatch, agent) from None
+
+    def _handle_finished(self, acted: list[Any], result: StepResult) -> list[Any]:
+        """Clear the agents that have terminated, and return those that were only truncated."""
+        truncated, active = [], set(self.active)
+        for agent in (agent for agent in acted if agent not in active):
+            terminated = result.terminations.get(agent)
+            if result.truncations.get(agent) and not terminated:
+                truncated.append(agent)
+            elif terminated or agent not in getattr(self.env, "agents", ()):
+                self.writers[agent].clear()
+            else:
+                raise self.error("observation is missing", agent)
+        # One that is given no final observation bootstraps from the one before.
+        self._write_observations([a for a in truncated if a in result.observations], result)
+        return truncated
+
+    def _write_state(self) -> None:
+        state = self.row.view.state
+        if not self.active:
+            # A state built from `env.agents` fails once they are gone; the previous one is kept.
+            with suppress(Exception):
+                state[:] = flat_state(self.env.state()).reshape(state.shape)
+            return
         try:
-            return start(workers)
-        except Unshippable as reason:
-            self.workers = 0
-            warnings.warn(
-                f"The environment cannot run in workers, so all copies run here: {reason}",
-                stacklevel=2,
-            )
-        return start(0)
+            flat = flat_state(self.env.state())
+        except SpaceMismatch as mismatch:
+            raise self.error(mismatch) from None
+        if flat.size != state.size:
+            raise self.error(f"state() has {flat.size} numbers, but had {state.size} at first")
+        state[:] = flat
+
+    def _write_infos(self, result: StepResult) -> None:
+        for name, final in zip(self._infos, self.row.finals.values(), strict=True):
+            try:
+                value = result.info_value(name)
+            except SpaceMismatch as mismatch:
+                raise self.error(mismatch) from None
+            self.row.totals[name][...] = value or 0
+            if value is not None or self.episode_steps == 1:  # else keep the episode's latest value
+                final[...] = value or 0
+
+    def _write_goals(self, result: StepResult) -> None:
+        for column, (agent, speaker) in enumerate(self._speakers):
+            goal = result.info(agent).get(GOAL_KEY)
+            if goal is not None or (self.episode_steps == 0 and agent in self.active):
+                try:
+                    self.row.view.goals[column] = goal_index(speaker, goal)
+                except SpaceMismatch as mismatch:
+                    raise self.error(mismatch, agent) from None

@@ -1,4 +1,4 @@
-"""How an environment declares its goals and messages, and so gets the language figures.
+"""How an environment declares its goals and messages, and so gets the language metrics.
 
     metadata = {"speakers": {"scout": {"goals": ["left", "right"], "message": "say"}}}
 
@@ -13,17 +13,17 @@ from typing import Any
 from gymnasium import spaces
 
 from coterie.errors import InputError, unknown
-from coterie.spec import ActionCodec, Speaker
+from coterie.spec import ActionCodec, Group, Speaker
 from coterie.spec.spaces import SpaceMismatch
 
 GOAL_KEY = "goal"
 
 
-def declared_speakers(metadata: Any, codecs: Mapping[Any, ActionCodec]) -> tuple[Speaker, ...]:
+def declared_speakers(metadata: Any, groups: Mapping[Any, Group]) -> tuple[Speaker, ...]:
     declared = metadata.get("speakers", {})
     if not isinstance(declared, Mapping):
         raise InputError("metadata['speakers'] must map each speaker to its goals and message.")
-    return tuple(_speaker(agent, entry, codecs) for agent, entry in declared.items())
+    return tuple(_speaker(agent, entry, groups) for agent, entry in declared.items())
 
 
 def goal_index(speaker: Speaker, goal: Any) -> int:
@@ -36,19 +36,19 @@ def goal_index(speaker: Speaker, goal: Any) -> int:
     )
 
 
-def _speaker(agent: Any, entry: Any, codecs: Mapping[Any, ActionCodec]) -> Speaker:
-    if agent not in codecs:
-        raise unknown("agent in metadata['speakers']:", str(agent), map(str, codecs))
+def _speaker(agent: Any, entry: Any, groups: Mapping[Any, Group]) -> Speaker:
+    if agent not in groups:
+        raise unknown("agent in metadata['speakers']:", str(agent), map(str, groups))
     where = f"metadata['speakers'][{agent!r}]"
     goals = entry.get("goals") if isinstance(entry, Mapping) else None
     goals = range(goals) if isinstance(goals, int) else goals
     if not isinstance(goals, list | tuple | range) or not goals:
         raise InputError(f"{where} needs 'goals': a list of their names, or how many there are.")
-    branches = _message_branches(codecs[agent])
+    branches = _message_branches(groups[agent].action_codec)
     if entry.get("message") not in branches:
         raise InputError(
             f"{where}['message'] is {entry.get('message')!r}, which is not one Discrete part of "
-            f"{codecs[agent].space}. Those that can be a message: {list(branches)}."
+            f"{groups[agent].action_space}. Those that can be a message: {list(branches)}."
         )
     return Speaker(str(agent), branches[entry.get("message")], tuple(map(str, goals)))
 

@@ -127,11 +127,11 @@ def test_bodies_in_one_spot_stay_finite():
 
 @pytest.mark.parametrize(("variant", "expected"), [("released", 137), ("torus", 4.7)])
 def test_running_at_the_prey_scores_as_in_a_separate_implementation(variant, expected):
-    simulator = chase(variant=variant).vector_env(copies=1000, max_steps=25)
-    view, total = simulator.reset(seed=0), 0
+    vector_env = chase(variant=variant).vector_env(copies=1000, max_steps=25)
+    view, total = vector_env.reset(seed=0), 0
     for _ in range(25):
         to_prey = view.observations[0].vector[..., 12:14]
         full_speed = to_prey / np.abs(to_prey).max(axis=-1, keepdims=True).clip(1e-6)
-        step = simulator.step((full_speed,))
+        step = vector_env.step((full_speed,))
         view, total = step.view, total + step.reward.mean()
     assert total == pytest.approx(expected, rel=0.05, abs=1.5)  # both figures are sample means

@@ -9,7 +9,6 @@ import threading
 import time
 import traceback
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -17,20 +16,21 @@ import pytest
 import toy_envs as toys
 
 from coterie._internal import plugins
-from coterie.envs.adapters.pettingzoo import PettingZooEnvironment, pool
-from coterie.envs.adapters.pettingzoo.arrays import arrays_in
-from coterie.envs.adapters.pettingzoo.play import random_actions
+from coterie._internal.processes import WorkerDied, WorkerProcess
+from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
+from coterie.envs.vector import pool
+from coterie.envs.vector.arrays import arrays_in
 from coterie.errors import RunError
 
 
 def record(environment, workers, steps=30):
     """Every array that five copies return, in order."""
     rng = np.random.default_rng(0)
-    with environment.vector_env(5, 7) as simulator:
-        assert len(simulator.workers) == workers
-        results = [view := simulator.reset(3)]
+    with environment.vector_env(5, 7) as vector_env:
+        assert len(vector_env.worker_pids) == workers
+        results = [view := vector_env.reset(3)]
         for _ in range(steps):
-            results.append(simulator.step(random_actions(environment.spec, view, rng)))
+            results.append(vector_env.step(environment.spec.random_actions(view, rng)))
             view = results[-1].view
     return np.concatenate(arrays_in(tuple(results)), axis=None)
 
@@ -50,7 +50,7 @@ class Everything(toys.Masked):
 
     def reward(self, agent):
         print("paying", agent)
-        return toys.Careless.observe(self, agent).sum()
+        return toys.GlobalRandom.observe(self, agent).sum()
 
     def info(self, agent):
         return {"ticks": self.time}
@@ -75,16 +75,16 @@ def test_workers_give_the_same_results_and_keep_off_stdout(factory, infos, worke
     assert capfd.readouterr().out == ""
 
 
-def test_simulators_share_workers_until_the_last_closes(tmp_path):
+def test_vector_envs_share_workers_until_the_last_closes(tmp_path):
     (tmp_path / "my_env.py").write_text("import toy_envs\nclass Mine(toy_envs.Clock): pass")
     environment = PettingZooEnvironment(plugins.load(f"{tmp_path}/my_env.py:Mine"), workers=1)
     with environment.vector_env(2, 10) as training:
-        actions = random_actions(environment.spec, training.reset(0), np.random.default_rng(0))
+        actions = environment.spec.random_actions(training.reset(0), np.random.default_rng(0))
         training.step(actions)
         with environment.vector_env(4, 10) as evaluation:
             evaluation.reset(1)
-            (worker,) = evaluation.workers
-        assert training.workers == [worker]
+            (worker,) = evaluation.worker_pids
+        assert training.worker_pids == [worker]
         assert training.step(actions).view.state[:, 1].tolist() == [2, 2]
     assert is_gone(worker)
 
@@ -101,30 +101,46 @@ def test_an_environment_changed_since_its_import_runs_here(monkeypatch):
         record(PettingZooEnvironment(toys.Clock, workers=1), workers=0, steps=1)
 
 
-def run_into(hazard):
-    factory = partial(toys.Hazardous, hazard, at=5, home=os.getpid())
+def fail_in_a_worker(failure):
+    factory = partial(toys.Failing, failure, at=5, safe_pid=os.getpid())
     record(PettingZooEnvironment(factory, workers=1), workers=1)
 
 
 def test_an_exception_in_a_worker_keeps_its_type_and_traceback():
-    def misbehave():
+    def fail():
         raise KeyError("no such crate")
 
     with pytest.raises(KeyError, match="no such crate") as caught:
-        run_into(misbehave)
-    assert "in misbehave" in "".join(traceback.format_exception(caught.value))
+        fail_in_a_worker(fail)
+    assert "in fail\n" in "".join(traceback.format_exception(caught.value))
 
 
 @pytest.mark.parametrize(
-    ("hazard", "cause"),
+    ("failure", "cause"),
     [
         (partial(os._exit, 3), "exited with status 3"),
         (partial(signal.raise_signal, signal.SIGKILL), "killed by SIGKILL"),
     ],
 )
-def test_a_worker_that_dies_ends_the_run_with_its_cause(hazard, cause):
+def test_a_worker_that_dies_ends_the_run_with_its_cause(failure, cause):
     with pytest.raises(RunError, match=cause):
-        run_into(hazard)
+        fail_in_a_worker(failure)
+
+
+def test_any_module_can_be_a_worker_that_uses_its_channels_own_pickling(tmp_path, monkeypatch):
+    (tmp_path / "doubler.py").write_text(
+        "from coterie._internal.processes import attach\n"
+        "channel = attach()\n"
+        "channel.send(2 * channel.recv())\n"
+        "raise SystemExit(channel.recv())\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    worker = WorkerProcess("doubler")
+    worker.send([21])
+    assert worker.receive() == [21, 21]
+    worker.send(3)
+    with pytest.raises(WorkerDied, match="exited with status 3"):
+        worker.receive()
 
 
 def test_a_script_without_a_main_guard_survives_ctrl_c_and_leaves_no_orphan(tmp_path):
@@ -137,22 +153,22 @@ def test_a_script_without_a_main_guard_survives_ctrl_c_and_leaves_no_orphan(tmp_
             print("stuck with JAX" if "jax" in sys.modules else "stuck")
             time.sleep(60)
 
-        home = os.getpid()
-        environment = PettingZooEnvironment(lambda: toy_envs.Hazardous(hang, 5, home), workers=1)
-        simulator = environment.vector_env(2, 100)
-        simulator.reset(0)
+        pid = os.getpid()
+        environment = PettingZooEnvironment(lambda: toy_envs.Failing(hang, 5, pid), workers=1)
+        vector_env = environment.vector_env(2, 100)
+        vector_env.reset(0)
         try:
-            print(*simulator.workers, flush=True)
+            print(*vector_env.worker_pids, flush=True)
             time.sleep(60)
         except KeyboardInterrupt:
             while True:
-                simulator.step(environment.spec.zero_actions(2))
+                vector_env.step(environment.spec.zero_actions(2))
     """
     preamble = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     (tmp_path / "script.py").write_text(preamble + textwrap.dedent(script))
     with subprocess.Popen(
         [sys.executable, tmp_path / "script.py"],
-        env=os.environ | {"PYTHONPATH": str(Path(toys.__file__).parent)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

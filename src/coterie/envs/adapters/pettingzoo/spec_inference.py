@@ -6,13 +6,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.envs.adapters.pettingzoo.play import Moment, play
-from coterie.envs.adapters.pettingzoo.protocol import flat_state
+from coterie.envs.adapters.pettingzoo.results import PlayedStep, flat_state, unchecked_play
 from coterie.envs.adapters.pettingzoo.speakers import declared_speakers
 from coterie.errors import InputError, unknown
 from coterie.spec import EnvSpec, Group
@@ -20,66 +19,60 @@ from coterie.spec.observations import MASK_KEY
 from coterie.spec.spaces import SpaceMismatch, leaves, space_to_json
 
 SEED = 0  # fixed, so that the spec does not change from run to run
-MOMENTS = 12
+SAMPLE_STEPS = 12
 MAX_STATE_SIZE = 4096
 TEAM_PIXELS = 32_768  # over all of a team's images: about what a CPU can train on
 IMAGE_PIXELS = (32 * 32, 84 * 84)  # the least and the most for one image, whatever the team
-INFO_PATIENCE = (500, 10_000)  # steps to wait for a named info: if an episode ends, and if none
+INFO_WAIT_STEPS = (500, 10_000)  # for a named info: once an episode has ended, and before
 
 
-class Findings(NamedTuple):
-    spec: EnvSpec
-    step_seconds: float
+def infer_spec(env: Any, infos: Sequence[str]) -> tuple[EnvSpec, float]:
+    """The spec, and the seconds that a step takes. Call it inside `running_user_code`.
 
-
-def probe(env: Any, infos: Sequence[str]) -> Findings:
-    """Look `env` over, inside `hosting`. Bad values are left to `check` and to the simulator."""
+    Bad values are left for `check` and training to report.
+    """
     groups = _group_agents(env)
-    team = {agent: group for group, agents in groups for agent in agents}
-    team = {agent: team[agent] for agent in env.possible_agents}
-    codecs = {agent: group.action_codec for agent, group in team.items()}
-    speakers = declared_speakers(getattr(env, "metadata", {}), codecs)
+    group_of = {agent: group for group, agents in groups for agent in agents}
+    group_of = {agent: group_of[agent] for agent in env.possible_agents}
+    speakers = declared_speakers(getattr(env, "metadata", {}), group_of)
 
-    masks: dict[Any, Any] = {}
+    masks: dict[Any, Any] = {}  # where each agent's mask was found
     states: list[np.ndarray | None] = []
-    seen, seconds = [], []
-    for moment in islice(play(env, codecs, SEED), MOMENTS):
-        masks |= {a: moment.report.mask(a)[0] or masks.get(a) for a in moment.playing}
-        seconds.append(moment.seconds)
-        if moment.playing and all(state is not None for state in states):
-            states.append(_state(env))
-            seen.append(_all_observations(team, moment))
+    observations, seconds = [], []
+    for played in islice(unchecked_play(env, group_of, SEED), SAMPLE_STEPS):
+        masks |= {a: played.result.mask(a)[0] or masks.get(a) for a in played.active}
+        seconds.append(played.seconds)
+        if played.active and all(state is not None for state in states):
+            states.append(_usable_state(env))
+            observations.append(_joint_observation(group_of, played.result.observations))
     if infos:
-        _await_infos(play(env, codecs, SEED), infos)
+        _require_infos(unchecked_play(env, group_of, SEED), infos)
 
     images = sum(group.size * len(group.observation_codec.image_fields) for group, _ in groups)
     max_pixels = int(np.clip(TEAM_PIXELS // max(images, 1), *IMAGE_PIXELS))
     spec = EnvSpec(
         tuple(
-            replace(group, masks=_mask_channel(group, agents, masks), max_pixels=max_pixels)
+            replace(group, masks=_mask_location(group, agents, masks), max_pixels=max_pixels)
             for group, agents in groups
         ),
-        state_size=_state_size(states, seen),
+        state_size=_state_size(states, observations),
         speakers=speakers,
     )
-    return Findings(spec, statistics.median(seconds))
+    return spec, statistics.median(seconds)
 
 
 def _group_agents(env: Any) -> list[tuple[Group, list[Any]]]:
     """Each group, with its agents as the environment knows them: their ids need not be strings."""
-    alike: dict[str, tuple[list[Space], list[Any]]] = {}
+    by_spaces: dict[str, tuple[tuple[Space, Space], list[Any]]] = {}
     for agent in dict.fromkeys(env.possible_agents):
-        pair = [_space(env, agent, "observation"), _space(env, agent, "action")]
+        pair = _declared_space(env, agent, "observation"), _declared_space(env, agent, "action")
         # Gymnasium's own equality would let bounds differ a little.
         key = json.dumps([space_to_json(space) for space in pair])
-        alike.setdefault(key, (pair, []))[1].append(agent)
-    return [
-        (Group(tuple(map(str, agents)), sees, does), agents)
-        for (sees, does), agents in alike.values()
-    ]
+        by_spaces.setdefault(key, (pair, []))[1].append(agent)
+    return [(Group(tuple(map(str, agents)), *pair), agents) for pair, agents in by_spaces.values()]
 
 
-def _space(env: Any, agent: Any, kind: str) -> Space:
+def _declared_space(env: Any, agent: Any, kind: str) -> Space:
     name = f"The {kind} space of agent '{agent}'"
     if _is_inherited(env, f"{kind}_space") and not hasattr(env, f"{kind}_spaces"):
         raise InputError(f"{name} is not declared. Give the environment {kind}_space(agent).")
@@ -96,18 +89,18 @@ def _is_inherited(env: Any, method: str) -> bool:
     return getattr(getattr(env, method), "__qualname__", "") == f"ParallelEnv.{method}"
 
 
-def _mask_channel(group: Group, agents: list[Any], masks: dict[Any, Any]) -> Any:
+def _mask_location(group: Group, agents: list[Any], masks: dict[Any, Any]) -> Any:
     if not any(branch.discrete for branch in group.branches):
         return None
     space = group.observation_space
     if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
         return "observation"
     # Agents that have yet to join will presumably do as the others do.
-    channels = [masks[agent] for agent in agents if agent in masks] or masks.values()
-    return next(filter(None, channels), None)
+    locations = [masks[agent] for agent in agents if agent in masks] or masks.values()
+    return next(filter(None, locations), None)
 
 
-def _state(env: Any) -> np.ndarray | None:
+def _usable_state(env: Any) -> np.ndarray | None:
     """The global state, or None if there is none that a critic could use."""
     try:
         state = env.state()
@@ -117,39 +110,38 @@ def _state(env: Any) -> np.ndarray | None:
     except Exception as error:
         warnings.warn(f"Training without state(), which failed: {error!r}", stacklevel=1)
         return None
-    picture = np.ndim(state) > 1 and np.asarray(state).dtype == np.uint8 and flat.size > 256
-    return None if state is None or picture or flat.size > MAX_STATE_SIZE else flat.copy()
+    is_image = np.ndim(state) > 1 and np.asarray(state).dtype == np.uint8 and flat.size > 256
+    return None if state is None or is_image or flat.size > MAX_STATE_SIZE else flat.copy()
 
 
-def _all_observations(team: dict[Any, Group], moment: Moment) -> np.ndarray | None:
-    observations = moment.report.observations
+def _joint_observation(groups: dict[Any, Group], observations: Any) -> np.ndarray | None:
     try:
         return np.concatenate(
-            [group.observation_codec.vector(observations[a]) for a, group in team.items()]
+            [group.observation_codec.vector(observations[a]) for a, group in groups.items()]
         )
     except (SpaceMismatch, KeyError):
         return None
 
 
-def _state_size(states: list[Any], seen: list[Any]) -> int:
+def _state_size(states: list[Any], observations: list[Any]) -> int:
     if not states or states[-1] is None:
         return 0
-    # A state that only repeats the observations, as MPE's does, costs time and tells nothing.
-    repeats = all(map(np.array_equal, states, seen))
+    # A state that only repeats the observations, as MPE's does, costs time and adds nothing.
+    repeats = all(map(np.array_equal, states, observations))
     varies = any(not np.array_equal(state, states[0]) for state in states)
     return 0 if repeats and varies else states[0].size
 
 
-def _await_infos(moments: Iterator[Moment], names: Sequence[str]) -> None:
+def _require_infos(play: Iterator[PlayedStep], names: Sequence[str]) -> None:
     """Play until each name is reported, which for some is only when an episode ends."""
     missing, reported, ended = list(names), set(), False
-    for steps, moment in enumerate(moments):
-        missing = [name for name in missing if moment.report.figure(name) is None]
+    for steps, played in enumerate(play):
+        missing = [name for name in missing if played.result.info_value(name) is None]
         if not missing:
             return
-        reported |= moment.report.figure_names()
-        ended = ended or not moment.playing
-        if steps >= INFO_PATIENCE[not ended]:
+        reported |= played.result.numeric_info_names()
+        ended = ended or not played.active
+        if steps >= INFO_WAIT_STEPS[not ended]:
             raise InputError(
                 f"{unknown('info', missing[0], sorted(reported))} It was not reported in {steps} "
                 "steps of random play; if it is rare, report 0 on the other steps."

@@ -9,10 +9,9 @@ import pytest
 import toy_envs as toys
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 from pettingzoo.utils.conversions import parallel_to_aec
-from toy_envs import numbers
+from toy_envs import unbounded_box
 
 from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
-from coterie.envs.adapters.pettingzoo.play import random_actions
 from coterie.envs.check import survey
 from coterie.errors import InputError, RunError
 from coterie.spec import Speaker
@@ -20,15 +19,12 @@ from coterie.spec import Speaker
 
 def play(factory, steps, *, copies=1, max_steps=1000, seed=0, **options):
     """Each view, with the step that followed it."""
-    environment, rng = (
-        PettingZooEnvironment(factory, workers=0, **options),
-        np.random.default_rng(0),
-    )
-    history = []
-    with environment.vector_env(copies, max_steps) as simulator:
-        view = simulator.reset(seed)
+    environment, history = PettingZooEnvironment(factory, workers=0, **options), []
+    rng = np.random.default_rng(0)
+    with environment.vector_env(copies, max_steps) as vector_env:
+        view = vector_env.reset(seed)
         for _ in range(steps):
-            step = simulator.step(random_actions(environment.spec, view, rng))
+            step = vector_env.step(environment.spec.random_actions(view, rng))
             history.append((view, step))
             view = step.view
     return history
@@ -38,14 +34,18 @@ def vectors(view):
     return view.observations[0].vector
 
 
-def received(does, steps=200, sees=None):
+def received(action_space, steps=200, observation_space=None):
     """Each agent's actions as the environment got them, which checks that they are in its space."""
     log = []
-    play(partial(toys.Toy, sees, does, log=log), steps, first=toys.Toy(sees, does))
+    play(
+        partial(toys.Toy, observation_space, action_space, log=log),
+        steps,
+        first=toys.Toy(observation_space, action_space),
+    )
     return [[actions[agent] for actions in log] for agent in log[0]]
 
 
-def changed(base, **members):
+def subclass(base, **members):
     return type(base.__name__, (base,), members)
 
 
@@ -57,7 +57,7 @@ def test_random_actions_fill_the_declared_range():
 
 @pytest.mark.parametrize("start", [1, -1])
 def test_a_discrete_space_keeps_its_start(start):
-    actions = received(Discrete(3, start=start), 40, sees=Discrete(19, start=2))
+    actions = received(Discrete(3, start=start), 40, observation_space=Discrete(19, start=2))
     assert set(actions[0]) == {start, start + 1, start + 2}
 
 
@@ -74,27 +74,31 @@ def test_unequal_agents_get_their_own_structures():
     assert {action["say"] for action in nested} == {0, 1, 2, 3}
     tuples, bits = received([Tuple([move, Discrete(4)]), MultiBinary(2)], 40)
     assert type(tuples[0]) is tuple and len({tuple(action) for action in bits}) == 4
-    nine, eight = received([Box(-1, 1, (9,)), Box(-1, 1, (8,))], 1, [numbers(5), numbers(4)])
+    nine, eight = received(
+        [Box(-1, 1, (9,)), Box(-1, 1, (8,))], 1, [unbounded_box(5), unbounded_box(4)]
+    )
     assert (nine[0].shape, eight[0].shape) == ((9,), (8,))
 
 
 def test_like_agents_are_grouped_and_each_gets_its_own_action():
-    log, does = [], [Box(0, 1, (1,)), Box(0, 1.000001, (1,)), Box(0, 1, (1,))]
-    environment = PettingZooEnvironment(partial(toys.Clock, does=does, agents=3, log=log))
+    log, action_space = [], [Box(0, 1, (1,)), Box(0, 1.000001, (1,)), Box(0, 1, (1,))]
+    environment = PettingZooEnvironment(
+        partial(toys.Clock, action_space=action_space, agents=3, log=log)
+    )
     assert [group.agents for group in environment.spec.groups] == [
         ("agent_0", "agent_2"),
         ("agent_1",),
     ]
-    with environment.vector_env(1, 10) as simulator:
-        simulator.reset(0)
-        step = simulator.step((np.float32([[[-5], [0]]]), np.float32([[[0.5]]])))
+    with environment.vector_env(1, 10) as vector_env:
+        vector_env.reset(0)
+        step = vector_env.step((np.float32([[[-5], [0]]]), np.float32([[[0.5]]])))
     expected = {"agent_0": 0, "agent_1": 0.75, "agent_2": 0.5}
     assert {agent: move.item() for agent, move in log[-1].items()} == pytest.approx(expected, 1e-5)
     assert (step.reward % 1000).tolist() == [[1, 201, 101]]
 
 
 @pytest.mark.parametrize("where", ["declared", "undeclared", "wrapped", "info"])
-def test_masks_are_found_and_obeyed_wherever_they_travel(where):
+def test_masks_are_found_and_obeyed_wherever_they_are_given(where):
     group = PettingZooEnvironment(partial(toys.Masked, where)).spec.groups[0]
     assert (group.masks, group.vector_size) == ("info" if where == "info" else "observation", 3)
     for view, _ in play(partial(toys.Masked, where), 50, copies=2):  # it asserts legality
@@ -102,14 +106,14 @@ def test_masks_are_found_and_obeyed_wherever_they_travel(where):
 
 
 def test_reused_arrays_are_copied_and_a_last_observation_precedes_the_reset():
-    history = play(toys.Thrifty, 25)
+    history = play(toys.ReusedArrays, 25)
     for index, (view, step) in enumerate(history):
         assert (vectors(view) == index % 10).all()
         assert (vectors(step.next_view) == index % 10 + 1).all()
 
 
 def test_every_field_of_a_row_comes_from_the_same_copy_agent_and_step():
-    history = play(toys.Uneven, 30, copies=3)
+    history = play(toys.VariableLength, 30, copies=3)
     assert any(step.done.any() and not step.done.all() for _, step in history)
     for view, step in history:
         after = vectors(step.next_view)
@@ -129,7 +133,7 @@ def test_only_termination_leaves_nobody_alive(terminates):
 @pytest.mark.parametrize("terminates", [True, False])
 @pytest.mark.parametrize(("joins", "leaves"), [(0, 3), (4, 7)])
 def test_agents_come_and_go_within_an_episode(joins, leaves, terminates):
-    history = play(partial(toys.Visited, joins, leaves, terminates), 20)
+    history = play(partial(toys.JoinAndLeave, joins, leaves, terminates), 20)
     for index, (view, step) in enumerate(history):
         time = index % 10
         present = joins <= time < leaves
@@ -142,7 +146,9 @@ def test_agents_come_and_go_within_an_episode(joins, leaves, terminates):
 
 
 def test_an_absent_agent_may_do_anything():
-    leaving = changed(toys.Masked, is_present=lambda env, agent: agent == "agent_0" or env.time < 3)
+    leaving = subclass(
+        toys.Masked, is_present=lambda env, agent: agent == "agent_0" or env.time < 3
+    )
     view, _ = play(partial(leaving, "info"), 5)[-1]
     assert view.observations[0].mask[0].sum(-1).tolist() == [2, 5]
 
@@ -201,7 +207,7 @@ def test_a_bad_first_observation_is_caught_at_the_reset():
 
 
 def test_a_mask_that_turns_up_late_is_not_ignored():
-    late = changed(
+    late = subclass(
         toys.Clock, info=lambda env, _: {"action_mask": [1, 0, 0]} if env.time > 20 else {}
     )
     with pytest.raises(RunError, match=r"step 21 .*action_mask appears"):
@@ -209,10 +215,12 @@ def test_a_mask_that_turns_up_late_is_not_ignored():
 
 
 def test_a_nan_action_is_not_blamed_on_the_environment():
-    with PettingZooEnvironment(partial(toys.Toy, does=numbers(1))).vector_env(1, 10) as simulator:
-        simulator.reset(0)
+    with PettingZooEnvironment(partial(toys.Toy, action_space=unbounded_box(1))).vector_env(
+        1, 10
+    ) as vector_env:
+        vector_env.reset(0)
         with pytest.raises(RunError, match="action of agent 'agent_1' is NaN"):
-            simulator.step((np.float32([[[0], [np.nan]]]),))
+            vector_env.step((np.float32([[[0], [np.nan]]]),))
 
 
 @pytest.mark.parametrize(
@@ -220,12 +228,12 @@ def test_a_nan_action_is_not_blamed_on_the_environment():
     [
         (lambda: None, "returned None"),
         (partial(toys.Toy, Dict(note=Text(5))), r"'agent_0': observation_space\['note'\] is Text"),
-        (partial(toys.Toy, does=[Discrete(2), Text(5)]), "'agent_1': action_space is Text"),
+        (partial(toys.Toy, action_space=[Discrete(2), Text(5)]), "'agent_1': action_space is Text"),
         (partial(toys.Toy, agents=0), "no possible_agents"),
-        (changed(toys.Toy, reset=lambda *_, **__: {}), r"reset\(\) must return"),
-        (changed(toys.Toy, step=lambda *_: ({}, 1, {}, {}, {})), "rewards of type int"),
-        (changed(toys.Toy, metadata={"speakers": {"agent0": {}}}), "Did you mean 'agent_0'"),
-        (changed(toys.Toy, metadata={"speakers": {"agent_0": {}}}), "needs 'goals'"),
+        (subclass(toys.Toy, reset=lambda *_, **__: {}), r"reset\(\) must return"),
+        (subclass(toys.Toy, step=lambda *_: ({}, 1, {}, {}, {})), "rewards of type int"),
+        (subclass(toys.Toy, metadata={"speakers": {"agent0": {}}}), "Did you mean 'agent_0'"),
+        (subclass(toys.Toy, metadata={"speakers": {"agent_0": {}}}), "needs 'goals'"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(factory, message):
@@ -261,12 +269,12 @@ def test_a_turn_based_environment_is_taken_only_if_it_converts():
     ],
 )
 def test_a_state_is_used_only_if_it_adds_something_usable(state, size):
-    assert PettingZooEnvironment(changed(toys.Clock, state=state)).spec.state_size == size
+    assert PettingZooEnvironment(subclass(toys.Clock, state=state)).spec.state_size == size
 
 
 def test_images_are_untouched_unless_the_team_has_too_many_pixels():
     image = np.random.default_rng(0).integers(0, 256, (36, 48, 3), np.uint8)
-    pictured = changed(toys.Toy, observe=lambda *_: image)
+    pictured = subclass(toys.Toy, observe=lambda *_: image)
     view, _ = play(partial(pictured, Box(0, 255, image.shape, np.uint8)), 1)[0]
     np.testing.assert_array_equal(view.observations[0].images[0][0, 1], image, strict=True)
     crowd = PettingZooEnvironment(
@@ -303,22 +311,24 @@ def test_declared_speakers_get_their_branch_and_goals():
 
 
 @pytest.mark.parametrize(
-    ("does", "message"),
+    ("action_space", "message"),
     [(Dict(move=Box(-1, 1, (2,)), say=Discrete(4)), "say"), (MultiDiscrete([5, 10]), 1)],
 )
-def test_a_message_may_be_one_part_of_an_action(does, message):
-    talking = changed(
+def test_a_message_may_be_one_part_of_an_action(action_space, message):
+    talking = subclass(
         toys.Toy, metadata={"speakers": {"agent_1": {"goals": 2, "message": message}}}
     )
-    speakers = PettingZooEnvironment(partial(talking, does=does)).spec.speakers
+    speakers = PettingZooEnvironment(partial(talking, action_space=action_space)).spec.speakers
     assert speakers == (Speaker("agent_1", 1, ("0", "1")),)
     with pytest.raises(RunError, match=r"agent_1.*infos\['goal'\] is None"):
-        play(partial(talking, does=does), 1)
+        play(partial(talking, action_space=action_space), 1)
 
 
 def test_global_generators_are_seeded_per_copy_and_left_as_they_were():
     def seen(copies, seed):
-        return np.array([vectors(v) for v, _ in play(toys.Careless, 12, copies=copies, seed=seed)])
+        return np.array(
+            [vectors(v) for v, _ in play(toys.GlobalRandom, 12, copies=copies, seed=seed)]
+        )
 
     random.seed(1)
     np.random.seed(1)
@@ -333,24 +343,24 @@ def test_global_generators_are_seeded_per_copy_and_left_as_they_were():
 @pytest.mark.parametrize("factory", [toys.Clock, lambda: toys.Clock()])
 def test_frames_show_the_last_step_before_the_reset(factory):
     environment, shown = PettingZooEnvironment(factory), []
-    with environment.vector_env(1, 2, render=True) as simulator:
-        view = simulator.reset(0)
+    with environment.vector_env(1, 2, render=True) as vector_env:
+        view = vector_env.reset(0)
         for _ in range(3):
-            simulator.step(random_actions(environment.spec, view, np.random.default_rng(0)))
-            shown += [frame.max() for frame in simulator.frames()]
+            vector_env.step(environment.spec.random_actions(view, np.random.default_rng(0)))
+            shown += [frame.max() for frame in vector_env.frames()]
     assert (shown, environment.fps) == ([1, 2, 1], 5)
 
 
 def test_an_environment_that_cannot_draw_says_how_to():
-    environment = PettingZooEnvironment(changed(toys.Toy, render=lambda _: None))
+    environment = PettingZooEnvironment(subclass(toys.Toy, render=lambda _: None))
     with (
-        environment.vector_env(1, 5, render=True) as simulator,
+        environment.vector_env(1, 5, render=True) as vector_env,
         pytest.raises(InputError, match="rgb"),
     ):
-        simulator.reset(0)
+        vector_env.reset(0)
 
 
-def test_a_survey_of_a_sound_environment_finds_nothing():
+def test_check_finds_nothing_in_a_correct_environment():
     found = json.loads(json.dumps(survey(PettingZooEnvironment(toys.Masked), steps=25)))
     assert (found["agents"], found["episode_lengths"]) == (["agent_0", "agent_1"], [10, 10])
     assert (found["breaches"], found["error"]) == ([], None)
@@ -367,22 +377,22 @@ def test_a_survey_of_a_sound_environment_finds_nothing():
         ("reward", np.inf, "not finite", "inf", True),
     ],
 )
-def test_a_survey_lists_breaches_without_raising(field, value, kind, shown, fatal):
-    factory = partial(toys.Faulty, field, value, at=2, sees=Box(-1, 1, (3,)), length=5)
+def test_check_lists_space_violations_without_raising(field, value, kind, shown, fatal):
+    factory = partial(toys.Faulty, field, value, at=2, observation_space=Box(-1, 1, (3,)), length=5)
     found = survey(PettingZooEnvironment(factory), steps=12)
-    (breach,) = found["breaches"]
+    (violation,) = found["breaches"]
     expected = {"agent": "agent_1", "field": field, "step": 2, "kind": kind, "value": shown}
-    assert breach.items() >= {**expected, "count": 2}.items()
+    assert violation.items() >= {**expected, "count": 2}.items()
     assert bool(found["error"]) == fatal
 
 
 def test_pettingzoos_checks_come_off_and_change_no_result():
     from mpe2 import simple_speaker_listener_v4 as game
 
-    from coterie.envs.adapters.pettingzoo.making import make
+    from coterie.envs.adapters.pettingzoo.factory import make_env
 
     guarded = game.parallel_env(continuous_actions=True)
-    bare = make(partial(game.parallel_env, continuous_actions=True))
+    bare = make_env(partial(game.parallel_env, continuous_actions=True))
     assert bare.aec_env is bare.unwrapped
     np.testing.assert_equal(bare.reset(seed=4), guarded.reset(seed=4))
     while guarded.agents:
@@ -395,8 +405,8 @@ def test_checks_stay_beneath_a_wrapper_that_may_need_them():
     from mpe2 import simple_speaker_listener_v4 as game
     from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper, OrderEnforcingWrapper
 
-    from coterie.envs.adapters.pettingzoo.making import make
+    from coterie.envs.adapters.pettingzoo.factory import make_env
 
-    assert type(make(lambda: BaseWrapper(game.env())).aec_env.env) is OrderEnforcingWrapper
-    wrapped = make(lambda: BaseParallelWrapper(game.parallel_env()))
+    assert type(make_env(lambda: BaseWrapper(game.env())).aec_env.env) is OrderEnforcingWrapper
+    wrapped = make_env(lambda: BaseParallelWrapper(game.parallel_env()))
     assert type(wrapped.env.aec_env) is OrderEnforcingWrapper

@@ -1,12 +1,9 @@
 """From a user's factory to a `ParallelEnv`."""
 
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from farama_notifications import notifications
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import aec_to_parallel, aec_to_parallel_wrapper
 from pettingzoo.utils.wrappers import (
@@ -15,16 +12,11 @@ from pettingzoo.utils.wrappers import (
     OrderEnforcingWrapper,
 )
 
+from coterie.envs.vector.isolation import without_mujoco_warnings
 from coterie.errors import InputError
 
 Factory = Callable[..., Any]
-GUARDS = (OrderEnforcingWrapper, ClipOutOfBoundsWrapper, AssertOutOfBoundsWrapper)
-
-
-def hush() -> None:
-    """Keep pygame and gymnasium-robotics from announcing themselves. Call before importing them."""
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
-    notifications.pop("gymnasium_robotics", None)
+CHECK_WRAPPERS = (OrderEnforcingWrapper, ClipOutOfBoundsWrapper, AssertOutOfBoundsWrapper)
 
 
 def as_parallel(env: Any) -> Any:
@@ -47,37 +39,22 @@ def as_parallel(env: Any) -> Any:
         raise InputError(
             "The environment has no possible_agents. List there every agent that can ever appear."
         )
-    return _unguarded(env)
+    return _without_check_wrappers(env)
 
 
-def _unguarded(env: Any) -> Any:
-    """Without PettingZoo's checks on its caller, which can cost more than the environment does.
+def _without_check_wrappers(env: Any) -> Any:
+    """Remove PettingZoo's checks on its caller, which can cost more than the environment does.
 
     We keep to the order of calls and to the action spaces. Any other wrapper might not, so the
     checks beneath one stay.
     """
-    while type(env) is aec_to_parallel_wrapper and type(env.aec_env) in GUARDS:
+    while type(env) is aec_to_parallel_wrapper and type(env.aec_env) in CHECK_WRAPPERS:
         env.aec_env = env.aec_env.env
     return env
 
 
-@contextmanager
-def _without_mujoco_warnings() -> Iterator[None]:
-    """MuJoCo would repeat for every copy what it said of the first, and log it to a file."""
-    mujoco = sys.modules.get("mujoco")
-    if mujoco is None:
-        yield
-        return
-    handler = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
-    try:
-        yield
-    finally:
-        mujoco.set_mju_user_warning(handler)
-
-
-@_without_mujoco_warnings()
-def make(factory: Factory, *, render: bool = False) -> Any:
+@without_mujoco_warnings()
+def make_env(factory: Factory, *, render: bool = False) -> Any:
     """One more copy, which with `render` draws into arrays and opens no window."""
     if not render:
         return as_parallel(factory())

@@ -4,6 +4,9 @@ import importlib
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from coterie.errors import RunError
@@ -18,9 +21,9 @@ def open_context(width: int, height: int) -> tuple[str, Any]:
     must `free` the context.
     """
     wanted = os.environ.get("MUJOCO_GL", "").strip().lower()
-    usual = {"linux": ["egl", "osmesa", "glfw"], "darwin": ["cgl", "glfw"]}
+    defaults = {"linux": ["egl", "osmesa", "glfw"], "darwin": ["cgl", "glfw"]}
     failures = []
-    for backend in [wanted] if wanted in BACKENDS else usual.get(sys.platform, ["glfw"]):
+    for backend in [wanted] if wanted in BACKENDS else defaults.get(sys.platform, ["glfw"]):
         try:
             return backend, _open(backend, width, height)
         except Exception as error:  # each backend fails in ways of its own
@@ -32,14 +35,39 @@ def open_context(width: int, height: int) -> tuple[str, Any]:
     )
 
 
+@contextmanager
+def offscreen_mujoco() -> Iterator[None]:
+    """Gymnasium's robots try to open a window, even without a display, unless told otherwise."""
+    configured = any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
+    if configured or sys.platform != "linux" or "mujoco" not in sys.modules or not _backend():
+        yield
+        return
+    os.environ["MUJOCO_GL"] = _backend()
+    try:
+        yield
+    finally:
+        del os.environ["MUJOCO_GL"]
+
+
+@cache
+def _backend() -> str:
+    """The first backend that works, or "" if none does: the environment may not need one."""
+    try:
+        backend, context = open_context(1, 1)
+    except RunError:
+        return ""
+    context.free()
+    return backend
+
+
 def _open(backend: str, width: int, height: int) -> Any:
     modules, platform = set(sys.modules), os.environ.get("PYOPENGL_PLATFORM")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", module="glfw")  # it only warns that it has failed
-            kind = importlib.import_module(f"mujoco.{backend}").GLContext
+            base = importlib.import_module(f"mujoco.{backend}").GLContext
             # Its own destructor prints a traceback when it finds the context half made.
-            context = type("Context", (kind,), {"__del__": lambda _: None})(width, height)
+            context = type("Context", (base,), {"__del__": lambda _: None})(width, height)
             context.make_current()
     except Exception:
         # PyOpenGL binds to one platform as it is imported: undo that for the next backend.

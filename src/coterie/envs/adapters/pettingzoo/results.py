@@ -1,16 +1,19 @@
-"""Reading what a `ParallelEnv` returns, with the liberties that real ones take."""
+"""Reading what a `ParallelEnv` returns, allowing for common departures from the API."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from coterie.envs.vector.isolation import IsolatedRandomState
 from coterie.errors import InputError
+from coterie.spec import Group
 from coterie.spec.observations import MASK_KEY
 from coterie.spec.spaces import SpaceMismatch
 
 
-class Report(NamedTuple):
+class StepResult(NamedTuple):
     """What a reset or a step returned. The environment may reuse all of it in its next call."""
 
     observations: Mapping[Any, Any]
@@ -20,15 +23,15 @@ class Report(NamedTuple):
     infos: Mapping[Any, Any]
 
     @classmethod
-    def of_reset(cls, result: Any) -> "Report":
-        observations, infos = _dicts(result, "reset", ("observations", "infos"))
+    def from_reset(cls, result: Any) -> "StepResult":
+        observations, infos = _require_dicts(result, "reset", ("observations", "infos"))
         return cls(observations, {}, {}, {}, infos)
 
     @classmethod
-    def of_step(cls, result: Any) -> "Report":
-        return cls(*_dicts(result, "step", cls._fields))
+    def from_step(cls, result: Any) -> "StepResult":
+        return cls(*_require_dicts(result, "step", cls._fields))
 
-    def playing(self, env: Any) -> list[Any]:
+    def active_agents(self, env: Any) -> list[Any]:
         """Who acts next. Some environments go on listing agents that are done."""
         observations, _, terminations, truncations, _ = self
         return [
@@ -42,30 +45,69 @@ class Report(NamedTuple):
         return info if type(info) is dict or isinstance(info, Mapping) else {}
 
     def mask(self, agent: Any) -> tuple[Any, Any]:
-        """Where the agent's action mask travels, and the mask; or None twice."""
+        """Where the agent's action mask is ("observation" or "info"), and the mask; or Nones."""
         observation = self.observations.get(agent)
         if isinstance(observation, dict) and MASK_KEY in observation:
             return "observation", observation[MASK_KEY]
         mask = self.info(agent).get(MASK_KEY)
         return (None, None) if mask is None else ("info", mask)
 
-    def figure(self, name: str) -> float | None:
+    def info_value(self, name: str) -> float | None:
         """A number in the infos: the team's own entry, or the mean over those who report it."""
         values = [self.info(key).get(name) for key in self.infos]
         if name in self.infos:
             values = [self.infos[name]]
         field = f"infos[{name!r}]"
-        numbers = [number(value, field) for value in values if value is not None]
+        numbers = [as_number(value, field) for value in values if value is not None]
         numbers = [value for value in numbers if np.isfinite(value)]
         return sum(numbers) / len(numbers) if numbers else None
 
-    def figure_names(self) -> set[str]:
+    def numeric_info_names(self) -> set[str]:
         tables = [self.infos, *map(self.info, self.infos)]
         numeric = int | float | np.number | np.bool_
         return {str(k) for table in tables for k, v in table.items() if isinstance(v, numeric)}
 
 
-def number(value: Any, field: str) -> float:
+class PlayedStep(NamedTuple):
+    """One reset or step of `unchecked_play`."""
+
+    step: int  # within the episode; 0 is its reset
+    result: StepResult
+    active: list[Any]
+    seconds: float  # what the environment took
+
+
+def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator[PlayedStep]:
+    """Endless random legal play of a `ParallelEnv` itself, which goes on past bad values.
+
+    `groups` has each agent's group. Use it inside `running_user_code`.
+    """
+    random_state, rng = IsolatedRandomState(seed), np.random.default_rng(seed)
+
+    def random_action(agent: Any) -> Any:
+        codec = groups[agent].action_codec
+        try:
+            legal = codec.legal(result.mask(agent)[1])
+        except SpaceMismatch:  # `check` lists it, and training stops at it
+            legal = codec.legal(None)
+        return codec.decode(codec.sample(rng, legal))
+
+    step = 0
+    actions: dict[Any, Any] = {}
+    while True:
+        start = time.perf_counter()
+        with random_state:
+            if step == 0:
+                result = StepResult.from_reset(env.reset(seed=random_state.next_seed()))
+            else:
+                result = StepResult.from_step(env.step(actions))
+        active = [agent for agent in result.active_agents(env) if agent in groups]
+        yield PlayedStep(step, result, active, time.perf_counter() - start)
+        step = step + 1 if active else 0
+        actions = {agent: random_action(agent) for agent in active}
+
+
+def as_number(value: Any, field: str) -> float:
     try:
         return float(value.item() if isinstance(value, np.ndarray) else value)
     except (TypeError, ValueError):
@@ -79,7 +121,7 @@ def flat_state(state: Any) -> np.ndarray:
         raise SpaceMismatch("state() is not an array of numbers") from None
 
 
-def _dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:
+def _require_dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:
     if not isinstance(result, tuple | list) or len(result) != len(names):
         raise InputError(f"The environment's {method}() must return ({', '.join(names)}).")
     for name, value in zip(names, result, strict=True):

@@ -1,12 +1,13 @@
 """Working with all the arrays in a `Step`, a `View` or `Actions` at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 
 def map_arrays(function: Callable[[np.ndarray], Any], tree: Any) -> Any:
+    """Like `jax.tree.map`, without importing JAX."""
     if isinstance(tree, np.ndarray):
         return function(tree)
     if not tree:
@@ -23,16 +24,16 @@ def arrays_in(tree: Any) -> list[np.ndarray]:
     return [array for array in found if array.size]
 
 
-class Parcel:
-    """The memory of some contiguous arrays, which crosses between processes faster than pickles."""
+class ArrayPacker:
+    """Copies a tree of contiguous arrays to and from raw bytes, which is faster than pickling."""
 
-    def __init__(self, arrays: Iterable[np.ndarray]) -> None:
-        self._pieces = [array.data.cast("B") for array in arrays]
+    def __init__(self, tree: Any) -> None:
+        self._buffers = [array.data.cast("B") for array in arrays_in(tree)]
 
     def pack(self) -> bytes:
-        return b"".join(self._pieces)
+        return b"".join(self._buffers)
 
     def unpack(self, data: bytes) -> None:
         rest = memoryview(data)
-        for piece in self._pieces:
-            piece[:], rest = rest[: len(piece)], rest[len(piece) :]
+        for buffer in self._buffers:
+            buffer[:], rest = rest[: len(buffer)], rest[len(buffer) :]

@@ -7,7 +7,7 @@ from coterie.envs.registry import DESCRIPTIONS, WORLDS
 from coterie.envs.robots import NAMES
 
 
-def test_the_catalogue_lists_every_robot():
+def test_the_registry_lists_every_robot():
     assert set(DESCRIPTIONS) == {*WORLDS, *NAMES}
 
 

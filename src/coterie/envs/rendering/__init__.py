@@ -1,0 +1,1 @@
+"""What pictures of environments share: a canvas, colours and an OpenGL context."""

@@ -1,0 +1,70 @@
+"""Keeping users' environments apart from each other, and from the process that hosts them."""
+
+import os
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+import numpy as np
+from farama_notifications import notifications
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
+
+
+@contextmanager
+def running_user_code() -> Iterator[None]:
+    """Run users' code with its prints sent to stderr, and put the global generators back after."""
+    python, numpy = random.getstate(), get_bit_generator()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        random.setstate(python)
+        set_bit_generator(numpy)
+
+
+class IsolatedRandomState:
+    """One copy's own state for the global `random` and `np.random`.
+
+    Enter it, inside `running_user_code`, around each call of the copy. Even an environment that
+    uses the global generators then behaves the same whichever copies share its process.
+    """
+
+    def __init__(self, *entropy: int) -> None:
+        self._seeds = np.random.default_rng(entropy)
+        self._numpy = np.random.MT19937(self.next_seed())
+        python = random.Random(self.next_seed())
+        self._python, self._next_sample = python.getstate(), python.random()
+
+    def next_seed(self) -> int:
+        return int(self._seeds.integers(2**31))
+
+    def __enter__(self) -> None:
+        set_bit_generator(self._numpy)
+        random.setstate(self._python)
+
+    def __exit__(self, *_: object) -> None:
+        # Saving Python's state is slow, and one sample shows whether the copy has changed it.
+        if random.random() != self._next_sample:
+            self._python, self._next_sample = random.getstate(), random.random()
+
+
+def hide_banners() -> None:
+    """Keep pygame and gymnasium-robotics from printing as they are imported."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
+    notifications.pop("gymnasium_robotics", None)
+
+
+@contextmanager
+def without_mujoco_warnings() -> Iterator[None]:
+    """MuJoCo would repeat for every copy the warnings of the first, and log them to a file."""
+    mujoco = sys.modules.get("mujoco")
+    if mujoco is None:
+        yield
+        return
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
