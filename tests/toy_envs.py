@@ -104,7 +104,7 @@ class Constant(Toy):
 
 
 class Clock(Toy):
-    """Agents see (a tag of the episode, their own number, the step), and earn a number that encodes it."""
+    """Agents see (a tag of the episode, their own number, the step). Their reward encodes it."""
 
     def begin(self):
         self.tag = int(self.rng.integers(1, 100))

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from coterie.envs.arena.scene import Scene
-from coterie.envs.arena.world import Reference3D, Reference3DOptions, State
+from coterie.envs.arena.scene import ArenaState, Scene
+from coterie.envs.arena.world import Reference3D, Reference3DOptions
 from coterie.envs.world import reset_copies
 from coterie.errors import InputError
 
@@ -29,7 +29,7 @@ def scene(at=(0, 0), heading=0, balls=(), partner=BEHIND, partner_heading=0, goa
     """Robot 0, by default at the centre and facing along x. What is not given is behind it."""
     balls = [*balls, BEHIND, BEHIND, BEHIND][:3]
     bodies = Scene(*map(np.float32, ([at, partner], [heading, partner_heading], balls)))
-    return State(bodies, np.int32(goals), np.zeros((1, 2, 3), np.float32))
+    return ArenaState(bodies, np.int32(goals), np.zeros((1, 2, 3), np.float32))
 
 
 def picture(state, look=observe):

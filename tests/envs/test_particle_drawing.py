@@ -12,12 +12,12 @@ from coterie.envs.particle.talking import (
     ReferenceOptions,
     SpeakerListener,
     SpeakerListenerOptions,
-    State,
+    TalkingState,
 )
-from coterie.envs.talk import COLOURS
+from coterie.envs.rendering.colours import LANDMARK_COLOURS
 
-RED, GREEN, BLUE = (COLOURS[name] for name in ("red", "green", "blue"))
-INK, GOLD = (38, 44, 60), (255, 208, 84)
+RED, GREEN, BLUE = (LANDMARK_COLOURS[name] for name in ("red", "green", "blue"))
+DARK, GOLD = (38, 44, 60), (255, 208, 84)
 CORNERS = [(-1, -1), (1, -1), (0, -1)]
 
 
@@ -38,8 +38,8 @@ def where(frame, colour):
 def test_rings_show_own_goals_and_bubbles_the_partners():
     world = Reference(ReferenceOptions())
     scene = bodies([(-0.7, 0.5), (0.7, 0.5)], CORNERS)
-    silent = still(world, State(scene, np.int32([0, 2]), np.zeros((1, 2, 3))))
-    talking = still(world, State(scene, np.int32([0, 2]), np.eye(3)[None, :2]))
+    silent = still(world, TalkingState(scene, np.int32([0, 2]), np.zeros((1, 2, 3))))
+    talking = still(world, TalkingState(scene, np.int32([0, 2]), np.eye(3)[None, :2]))
 
     def left_and_right(frame, colour):
         x, y = where(frame, colour).T
@@ -52,7 +52,9 @@ def test_rings_show_own_goals_and_bubbles_the_partners():
 
 def test_the_stationary_speakers_word_is_shown():
     world, scene = SpeakerListener(SpeakerListenerOptions()), bodies([(0, 0)], CORNERS)
-    a, b = (still(world, State(scene, np.int32([1]), np.eye(3)[None, [word]])) for word in (0, 1))
+    a, b = (
+        still(world, TalkingState(scene, np.int32([1]), np.eye(3)[None, [word]])) for word in (0, 1)
+    )
     rows, columns = np.nonzero((a != b).any(axis=-1))
     assert 0 < rows.max() < 100
     assert columns.max() < 140
@@ -63,10 +65,10 @@ def test_a_step_is_shown_in_even_parts_and_the_camera_keeps_a_runaway_in_view():
 
     def listener_x(start, end):
         states = (
-            State(bodies([(x, 0)], CORNERS), np.int32([0]), np.zeros((1, 1, 3)))
+            TalkingState(bodies([(x, 0)], CORNERS), np.int32([0]), np.zeros((1, 1, 3)))
             for x in (start, end)
         )
-        ink = (where(frame, INK) for frame in world.draw(*states))
+        ink = (where(frame, DARK) for frame in world.draw(*states))
         return np.array([pixels[pixels[:, 1] < 0.5, 0].mean() for pixels in ink])
 
     near = listener_x(0, 0.6)
@@ -77,7 +79,7 @@ def test_a_step_is_shown_in_even_parts_and_the_camera_keeps_a_runaway_in_view():
 def test_a_crowded_game_gives_every_landmark_a_colour_of_its_own():
     world = Reference(ReferenceOptions(agents=8, landmarks=20, symbols=40))
     row = [(x, -0.5) for x in np.linspace(-1, 1, 20)]
-    state = State(bodies([(0, 0.6)] * 8, row), np.arange(12, 20), np.eye(40)[None, 32:])
+    state = TalkingState(bodies([(0, 0.6)] * 8, row), np.arange(12, 20), np.eye(40)[None, 32:])
     strip = still(world, state)[325]
     colours, counts = np.unique(strip, axis=0, return_counts=True)
     assert np.sum((counts > 8) & (np.ptp(colours, axis=1) > 70)) == 20

@@ -20,7 +20,7 @@ from coterie.envs.particle.talking import (
     ReferenceOptions,
     SpeakerListener,
     SpeakerListenerOptions,
-    State,
+    TalkingState,
 )
 
 KEY = jax.random.key(0)
@@ -69,7 +69,7 @@ def test_speaker_listener():
             start_mpe2(simple_speaker_listener_v4, seed),
         )
         goal = theirs.landmarks.index(theirs.agents[0].goal_b)
-        state = State(None, np.int32([goal]), world.silence())
+        state = TalkingState(None, np.int32([goal]), world.empty_queue())
         while env.agents:
             said, move = np.eye(3)[rng.integers(3, size=1)], rng.uniform(-1, 1, (1, 2))
             state, reward = step(state._replace(bodies=bodies_of(theirs)), (said, move), KEY)
@@ -88,7 +88,7 @@ def test_reference():
     for seed in range(4):
         rng, (env, theirs) = np.random.default_rng(seed), start_mpe2(simple_reference_v3, seed)
         goals = [theirs.landmarks.index(agent.goal_b) for agent in theirs.agents]
-        state = State(None, np.int32(goals), world.silence())
+        state = TalkingState(None, np.int32(goals), world.empty_queue())
         while env.agents:
             said, move = np.eye(10)[rng.integers(10, size=2)], rng.uniform(-1, 1, (2, 2))
             actions = (np.hstack([move, said]),)
@@ -127,7 +127,11 @@ def test_spread(agents):
 @pytest.mark.parametrize("predators", [3, 6])
 def test_predator_prey_with_its_prey_steering_simple_tags(predators):
     world = PredatorPrey(PredatorPreyOptions(predators=predators, view_radius=100))
-    step, observe, flee = jax.jit(world.step), jax.jit(world.observe), jax.jit(world.flee)
+    step, observe, prey_force = (
+        jax.jit(world.step),
+        jax.jit(world.observe),
+        jax.jit(world.prey_force),
+    )
     prey = predators // 3
     cast = {"num_adversaries": predators, "num_good": prey, "num_obstacles": 2 * prey}
     caught = fastest = 0
@@ -137,7 +141,7 @@ def test_predator_prey_with_its_prey_steering_simple_tags(predators):
             before = bodies_of(theirs)
             move = np.sign(before.position[-1] - before.position[:predators])
             state, reward = step(before, (move,), KEY)
-            escape = flee(before, KEY) / 4  # their prey has an acceleration of 4
+            escape = prey_force(before, KEY) / 4  # their prey has an acceleration of 4
             seen = step_mpe2(env, map(five_channels, [*move, *escape]))
 
             assert_close(observe(state).observations[0].vector, seen[:predators])

@@ -16,7 +16,7 @@ from coterie.envs.particle.talking import (
     ReferenceOptions,
     SpeakerListener,
     SpeakerListenerOptions,
-    State,
+    TalkingState,
 )
 from coterie.envs.world import reset_copies
 from coterie.errors import InputError
@@ -32,8 +32,8 @@ def reference(**options):
 
 
 def at_origin(world, goals):
-    rest = np.zeros((world.speakers, 2), np.float32)
-    return State(Bodies(rest, rest, LANDMARKS), np.int32(goals), world.silence())
+    rest = np.zeros((world.speaker_count, 2), np.float32)
+    return TalkingState(Bodies(rest, rest, LANDMARKS), np.int32(goals), world.empty_queue())
 
 
 def say(world, state, *symbols, key=KEY):
@@ -206,7 +206,9 @@ def test_no_place_in_the_ring_is_special(points, goals, actions, turn):
         position, velocity, told, done = (
             np.roll(array, shift, axis=0) for array in (points[:4], points[4:8], goals, actions)
         )
-        return ring_step(State(Bodies(position, velocity, points[8:]), told, RING.silence()), done)
+        return ring_step(
+            TalkingState(Bodies(position, velocity, points[8:]), told, RING.empty_queue()), done
+        )
 
     for plain, turned in zip(*map(jax.tree.leaves, (view(0), view(turn))), strict=True):
         assert_allclose(np.roll(plain, turn, axis=0), turned, atol=1e-6)

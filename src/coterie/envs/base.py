@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jaxtyping import Bool, Float32
 
 CUT = "cut"  # the key in `Step.totals` that counts episodes truncated at `max_steps`
+Frames = Iterable[np.ndarray]  # RGB pictures, each (height, width, 3)
 
 
 class Step(NamedTuple):
@@ -45,7 +46,7 @@ class VectorEnv(ABC):
         """Step every copy, and reset those that end. Moves beyond [-1, 1] are clipped."""
 
     @abstractmethod
-    def frames(self) -> Iterable[np.ndarray]:
+    def frames(self) -> Frames:
         """RGB pictures of the first copy's latest step: any number, to play at `fps`."""
 
     def render(self) -> np.ndarray:

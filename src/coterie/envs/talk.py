@@ -1,28 +1,24 @@
 """What the talking games share: goals that only a partner knows, and a channel to tell them."""
 
-from typing import Annotated
+from abc import abstractmethod
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from gymnasium import spaces
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from pydantic import Field, model_validator
 
 from coterie._internal.options import Options
+from coterie.envs.agents import move_space
+from coterie.envs.geometry import GOAL_RADIUS
+from coterie.envs.rendering.colours import LANDMARK_COLOURS
 from coterie.envs.world import World
-from coterie.spec import Speaker
+from coterie.spec import EnvSpec, Group, Speaker
 
-ARRIVED = 0.15  # an agent that ends closer than this to its goal has succeeded
-COLOURS = {
-    "red": (232, 72, 72),
-    "green": (38, 170, 96),
-    "blue": (52, 120, 232),
-    "orange": (244, 146, 36),
-    "violet": (142, 92, 222),
-    "teal": (22, 172, 184),
-    "pink": (238, 108, 176),
-    "brown": (150, 104, 70),
-}
+# The messages in transit, oldest first. Listeners hear `[0]`, and `[-1]` has just been sent.
+MessageQueue = Float[Array, "delay speakers symbols"]
 
 
 class TalkOptions(Options):
@@ -60,71 +56,85 @@ class TalkingWorld(World):
     dials = ("goal_choices", "active_speakers", "scripted_speakers")
 
     def __init__(self, options: TalkOptions, speakers: int) -> None:
-        self.options, self.speakers = options, speakers
+        self.options, self.speaker_count = options, speakers
         self.symbols = options.symbols or max(options.landmarks, 2)
-        unnamed = (f"landmark {i}" for i in range(len(COLOURS), options.landmarks))
-        self.goal_names = (*COLOURS, *unnamed)[: options.landmarks]
+        unnamed = (f"landmark {i}" for i in range(len(LANDMARK_COLOURS), options.landmarks))
+        self.goal_names = (*LANDMARK_COLOURS, *unnamed)[: options.landmarks]
         self.goal_choices = options.goal_choices or options.landmarks
         self.active_speakers = min(options.active_speakers or speakers, speakers)
         self.scripted_speakers = options.scripted_speakers
 
+    @abstractmethod
+    def goal_distances(self, state: PyTree) -> Float[Array, " listeners"]:
+        """How far each listener is from its goal."""
+
+    def ring_action_space(self, channels: int = 2) -> spaces.Dict:
+        return spaces.Dict(move=move_space(channels), say=spaces.Discrete(self.symbols))
+
+    def ring_spec(self, group: Group, **sizes: Any) -> EnvSpec:
+        """The spec of a ring. A move earns the agent's own reward, and a message the next one's."""
+        return EnvSpec(
+            (group,),
+            interchangeable=True,
+            speakers=tuple(self.speaker(name, branch=1) for name in group.agents),
+            credit=tuple((agent, (agent + 1) % group.size) for agent in range(group.size)),
+            **sizes,
+        )
+
     def speaker(self, agent: str, branch: int) -> Speaker:
         return Speaker(agent, branch, self.goal_names, self.options.message_delay)
 
-    def draw_goals(self, key: PRNGKeyArray) -> Int[Array, " speakers"]:
+    def sample_goals(self, key: PRNGKeyArray) -> Int[Array, " speakers"]:
         """The landmark that each speaker has to name."""
-        return (jax.random.uniform(key, (self.speakers,)) * self.goal_choices).astype(jnp.int32)
+        uniform = jax.random.uniform(key, (self.speaker_count,))
+        return (uniform * self.goal_choices).astype(jnp.int32)
 
-    def silence(self) -> Float[Array, "delay speakers symbols"]:
-        """The messages under way at the start. The oldest, `[0]`, is the one heard."""
-        return jnp.zeros((self.options.message_delay + 1, self.speakers, self.symbols))
+    def empty_queue(self) -> MessageQueue:
+        return jnp.zeros((self.options.message_delay + 1, self.speaker_count, self.symbols))
 
     def send(
-        self,
-        under_way: Float[Array, "delay speakers symbols"],
-        said: Float[Array, "speakers symbols"],
-        goals: Int[Array, " speakers"],
-        key: PRNGKeyArray,
-    ) -> Float[Array, "delay speakers symbols"]:
-        options, order = self.options, np.arange(self.speakers)[:, None]
+        self, queue: MessageQueue, messages: Array, goals: Array, key: PRNGKeyArray
+    ) -> MessageQueue:
+        """Add the speakers' one-hot messages to the queue, after any script, noise and loss."""
+        options, index = self.options, np.arange(self.speaker_count)[:, None]
         if not options.communication:
-            return under_way
-        script = jax.nn.one_hot(goals % self.symbols, self.symbols)
-        said = jnp.where(order < self.scripted_speakers, script, said)
+            return queue
+        scripted = jax.nn.one_hot(goals % self.symbols, self.symbols)
+        messages = jnp.where(index < self.scripted_speakers, scripted, messages)
         if options.message_noise:
-            said += options.message_noise * jax.random.normal(key, said.shape)
+            messages += options.message_noise * jax.random.normal(key, messages.shape)
         if options.message_drop:
-            lost = jax.random.bernoulli(
-                jax.random.fold_in(key, 1), options.message_drop, order.shape
-            )
-            said *= ~lost
-        said *= order < self.active_speakers
-        return jnp.concatenate([under_way[1:], said[None]])
+            drop_key = jax.random.fold_in(key, 1)
+            messages *= ~jax.random.bernoulli(drop_key, options.message_drop, index.shape)
+        messages *= index < self.active_speakers
+        return jnp.concatenate([queue[1:], messages[None]])
 
-    def name_goals(self, goals: Int[Array, " speakers"]) -> Float[Array, "speakers landmarks"]:
+    def one_hot_goals(self, goals: Int[Array, " speakers"]) -> Float[Array, "speakers landmarks"]:
         return jax.nn.one_hot(goals, self.options.landmarks)
 
-    def hear(self, under_way: Array) -> Float[Array, "agents others symbols"]:
+    def heard_messages(self, queue: MessageQueue) -> Float[Array, "agents others symbols"]:
         """In a ring, agent i hears all the others, starting from agent i + 1."""
-        return jnp.stack([jnp.roll(under_way[0], -k, 0) for k in range(1, self.speakers)], axis=1)
+        return jnp.stack([jnp.roll(queue[0], -k, 0) for k in range(1, self.speaker_count)], axis=1)
 
-    def own_goals(self, goals: Array, landmarks: Array) -> Float[Array, "listeners 2"]:
+    def goal_positions(self, goals: Array, landmarks: Array) -> Float[Array, "listeners 2"]:
         """Where each listener should go: the landmark that the agent before it knows."""
         return jnp.roll(landmarks[goals], 1, axis=0)
 
-    def shares(self) -> Float[Array, " listeners"]:
+    def listener_weights(self) -> Float[Array, " listeners"]:
         """How much each listener counts: 0 if its speaker is not heard, and 1 on average."""
-        told = jnp.roll(np.arange(self.speakers) < self.active_speakers, 1)
-        return told * (self.speakers / self.active_speakers)
+        is_told = jnp.roll(np.arange(self.speaker_count) < self.active_speakers, 1)
+        return is_told * (self.speaker_count / self.active_speakers)
 
-    def arrival(self, distance: Float[Array, " listeners"]) -> dict[str, Array]:
-        shares = self.shares()
-        return {
-            "success": jnp.mean(shares * (distance < ARRIVED)),
-            "distance": jnp.mean(shares * distance),
-        }
+    def listener_rewards(self, state: PyTree) -> Float[Array, " listeners"]:
+        return -self.listener_weights() * self.goal_distances(state)
 
+    def team_reward(self, state: PyTree) -> Float[Array, " agents"]:
+        return jnp.full(len(self.spec.agents), self.listener_rewards(state).mean())
 
-def ring_credit(agents: int) -> tuple[tuple[int, int], ...]:
-    """An agent's move earns its own part of the reward, and its message the next agent's."""
-    return tuple((agent, (agent + 1) % agents) for agent in range(agents))
+    def reward_parts(self, state: PyTree) -> Float[Array, " listeners"] | None:
+        return self.listener_rewards(state) if self.spec.credit else None
+
+    def measure(self, state: PyTree) -> dict[str, Array]:
+        weights, distance = self.listener_weights(), self.goal_distances(state)
+        success = jnp.mean(weights * (distance < GOAL_RADIUS))
+        return {"success": success, "distance": jnp.mean(weights * distance)}

@@ -1,16 +1,15 @@
 """Environments written in JAX, which train inside the compiled loop."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from coterie._internal.compilation import compiled, random_key
-from coterie.envs.base import Environment, Step, VectorEnv
+from coterie.envs.base import Environment, Frames, Step, VectorEnv
 from coterie.errors import InputError
 from coterie.spec import Actions, View
 
@@ -21,32 +20,32 @@ class World(Environment):
     kind = "world"
     horizon: int  # steps in an episode, unless every agent terminates sooner
     eval_copies = 500
-    redraws: ClassVar[bool] = False  # replay keeps states and observes them again when sampled
-    dials: ClassVar[tuple[str, ...]] = ()  # numeric attributes that a curriculum may turn
+    redraws: ClassVar[bool] = False  # replay stores states, and calls `observe` on each sample
+    dials: ClassVar[tuple[str, ...]] = ()  # numeric attributes that a curriculum may set
 
     @abstractmethod
-    def reset(self, key: PRNGKeyArray) -> Any:
+    def reset(self, key: PRNGKeyArray) -> PyTree:
         """The state in which an episode starts."""
 
     @abstractmethod
     def step(
-        self, state: Any, actions: Actions, key: PRNGKeyArray
-    ) -> tuple[Any, Float[Array, " agents"]]:
+        self, state: PyTree, actions: Actions, key: PRNGKeyArray
+    ) -> tuple[PyTree, Float[Array, " agents"]]:
         """The next state and each agent's reward."""
 
     @abstractmethod
-    def observe(self, state: Any) -> View:
+    def observe(self, state: PyTree) -> View:
         """What the agents see. One that is not alive has terminated."""
 
-    def measure(self, state: Any) -> dict[str, Float[Array, ""]]:
-        """Figures to report from an episode's last state, such as `success`."""
+    def measure(self, state: PyTree) -> dict[str, Float[Array, ""]]:
+        """Metrics to report from an episode's last state, such as `success`."""
         return {}
 
-    def reward_parts(self, state: Any) -> Float[Array, " agents"] | None:
+    def reward_parts(self, state: PyTree) -> Float[Array, " agents"] | None:
         """Each agent's part of the reward for reaching `state`, where `spec.credit` is set."""
         return None
 
-    def draw(self, before: Any, after: Any) -> Iterable[np.ndarray]:
+    def draw(self, before: PyTree, after: PyTree) -> Frames:
         """RGB frames of the step between two states, whose leaves are NumPy arrays here."""
         raise InputError(f"{type(self).__name__} cannot be watched: give it a draw method.")
 
@@ -55,10 +54,10 @@ class World(Environment):
 
 
 class Copies(NamedTuple):
-    """Many copies of a world."""
+    """The state of many copies of a world."""
 
-    states: Any
-    ages: Array  # steps since each episode began
+    states: PyTree
+    ages: Int[Array, " copies"]  # steps since each episode began
     key: PRNGKeyArray
 
 
@@ -69,20 +68,20 @@ def reset_copies(world: World, copies: int, key: PRNGKeyArray) -> Copies:
 
 def step_copies(
     world: World, copies: Copies, actions: Actions, max_steps: int
-) -> tuple[Copies, Step, Any]:
+) -> tuple[Copies, Step, PyTree]:
     """Step all copies and reset those that end. Also gives the states before any reset."""
     count = len(copies.ages)
     keys = jax.random.split(copies.key, 2 * count + 1)
     actions = tuple(jnp.clip(action, -1, 1) for action in actions)
-    reached, reward = jax.vmap(world.step)(copies.states, actions, keys[:count])
-    next_view = jax.vmap(world.observe)(reached)
+    stepped, reward = jax.vmap(world.step)(copies.states, actions, keys[:count])
+    next_view = jax.vmap(world.observe)(stepped)
     done = (copies.ages + 1 >= min(world.horizon, max_steps)) | ~next_view.alive.any(-1)
 
-    def restart(key: PRNGKeyArray, state: Any, ended: Array) -> Any:
+    def autoreset(key: PRNGKeyArray, state: PyTree, ended: Array) -> PyTree:
         return jax.tree.map(lambda new, old: jnp.where(ended, new, old), world.reset(key), state)
 
     states = jax.lax.cond(
-        done.any(), lambda: jax.vmap(restart)(keys[count:-1], reached, done), lambda: reached
+        done.any(), lambda: jax.vmap(autoreset)(keys[count:-1], stepped, done), lambda: stepped
     )
     step = Step(
         reward,
@@ -90,34 +89,34 @@ def step_copies(
         done,
         view=jax.vmap(world.observe)(states),
         totals={},
-        finals=jax.vmap(world.measure)(reached),
-        parts=jax.vmap(world.reward_parts)(reached),
+        finals=jax.vmap(world.measure)(stepped),
+        parts=jax.vmap(world.reward_parts)(stepped),
     )
-    return Copies(states, jnp.where(done, 0, copies.ages + 1), keys[-1]), step, reached
+    return Copies(states, jnp.where(done, 0, copies.ages + 1), keys[-1]), step, stepped
 
 
 class WorldVectorEnv(VectorEnv):
     """A world stepped from Python, for evaluation and PettingZoo."""
 
     def __init__(self, world: World, copies: int, max_steps: int) -> None:
-        def begin(key: PRNGKeyArray) -> tuple[Copies, View]:
-            started = reset_copies(world, copies, key)
-            return started, jax.vmap(world.observe)(started.states)
+        def reset(key: PRNGKeyArray) -> tuple[Copies, View]:
+            fresh = reset_copies(world, copies, key)
+            return fresh, jax.vmap(world.observe)(fresh.states)
 
         self.world = world
-        self._begin = compiled(begin)
-        self._advance = compiled(lambda now, actions: step_copies(world, now, actions, max_steps))
+        self._reset = compiled(reset)
+        self._step = compiled(lambda old, actions: step_copies(world, old, actions, max_steps))
 
     def reset(self, seed: int) -> View:
-        self.copies, view = self._begin(random_key(seed))
-        self._latest = (self.copies.states, self.copies.states)
+        self.copies, view = self._reset(random_key(seed))
+        self._latest_states = (self.copies.states, self.copies.states)
         return jax.tree.map(np.asarray, view)
 
     def step(self, actions: Actions) -> Step:
         before = self.copies.states
-        self.copies, step, reached = self._advance(self.copies, actions)
-        self._latest = (before, reached)
+        self.copies, step, stepped = self._step(self.copies, actions)
+        self._latest_states = (before, stepped)
         return jax.tree.map(np.asarray, step)
 
-    def frames(self) -> Iterable[np.ndarray]:
-        return self.world.draw(*jax.tree.map(lambda leaf: np.asarray(leaf)[0], self._latest))
+    def frames(self) -> Frames:
+        return self.world.draw(*jax.tree.map(lambda leaf: np.asarray(leaf)[0], self._latest_states))

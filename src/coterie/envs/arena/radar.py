@@ -4,26 +4,27 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie.envs.arena.paint import Paint, blend, edge
-from coterie.envs.arena.scene import LIMIT, Surroundings
-from coterie.envs.talk import COLOURS
+from coterie.envs.arena.scene import POSITION_LIMIT, EgocentricScene
+from coterie.envs.arena.shading import RGB, blend, coverage
+from coterie.envs.geometry import length
+from coterie.envs.rendering.colours import LANDMARK_COLOURS
 
 # Lengths on the radar are in units of its radius.
 BALL_DOT, ROBOT_DOT = 0.135, 0.1
 RIM = 0.96
-FARTHEST = 2 * np.sqrt(2) * LIMIT  # from one corner of the arena to the other
-LENS = 1.5  # the scale halves at this distance, which magnifies the last steps to a goal
-SCALE = (RIM - BALL_DOT) * (FARTHEST + LENS) / FARTHEST
+MAX_DISTANCE = 2 * np.sqrt(2) * POSITION_LIMIT  # from one corner of the arena to the other
+HALF_SCALE_AT = 1.5  # the scale halves at this distance, which magnifies the last steps to a goal
+SCALE = (RIM - BALL_DOT) * (MAX_DISTANCE + HALF_SCALE_AT) / MAX_DISTANCE
 
 SCREEN, MARKINGS, PARTNER = (22, 26, 36), (62, 70, 86), (110, 110, 110)
 
 
-def place(offset: Float[Array, " 2"]) -> Float[Array, " 2"]:
+def to_radar(offset: Float[Array, " 2"]) -> Float[Array, " 2"]:
     """Where something at `offset` from the robot shows on the radar. Its bearing is kept."""
-    return offset * SCALE / (LENS + jnp.sqrt(offset[0] ** 2 + offset[1] ** 2))
+    return offset * SCALE / (HALF_SCALE_AT + length(offset))
 
 
-def draw_radar(around: Surroundings, background: Paint, size: int) -> Paint:
+def draw_radar(ego: EgocentricScene, background: RGB, size: int) -> RGB:
     radius = size / 2
     ticks = 1 - (np.arange(size, dtype=np.float32) + 0.5) / radius
     ahead, left = ticks[:, None], ticks[None]
@@ -32,20 +33,19 @@ def draw_radar(around: Surroundings, background: Paint, size: int) -> Paint:
     arrow = np.minimum(0.07 - 0.45 * ahead - abs(left), ahead + 0.09)
     marked = np.clip(0.5 + radius * np.maximum(arrow, from_centre - RIM), 0, 1)
     inside = np.clip(0.5 + radius * (1 - from_centre), 0, 1)
-    paint = blend(background, blend(SCREEN, MARKINGS, marked), inside)
+    rgb = blend(background, blend(SCREEN, MARKINGS, marked), inside)
 
-    dots: list[tuple[Array, float, Paint]] = [(around.partner, ROBOT_DOT, PARTNER)]
-    dots += [
-        (ball, BALL_DOT, _pure(c)) for ball, c in zip(around.balls, COLOURS.values(), strict=False)
-    ]
+    dots: list[tuple[Array, float, RGB]] = [(ego.partner, ROBOT_DOT, PARTNER)]
+    for ball, landmark_colour in zip(ego.balls, LANDMARK_COLOURS.values(), strict=False):
+        dots.append((ball, BALL_DOT, _saturated(landmark_colour)))
     for offset, dot_radius, colour in dots:
-        x, y = place(offset)
-        cover = edge(radius * (dot_radius - jnp.sqrt((ahead - x) ** 2 + (left - y) ** 2)))
+        x, y = to_radar(offset)
+        alpha = coverage(radius * (dot_radius - jnp.sqrt((ahead - x) ** 2 + (left - y) ** 2)))
         # Dots add their light, so that none hides another.
-        paint = [channel + cover * glow for channel, glow in zip(paint, colour, strict=True)]
-    return paint
+        rgb = [channel + alpha * added for channel, added in zip(rgb, colour, strict=True)]
+    return rgb
 
 
-def _pure(colour: Paint) -> Paint:
+def _saturated(colour: RGB) -> RGB:
     """The colour at full saturation, so that red, green and blue nearly have a channel each."""
     return (230 * ((np.array(colour) - min(colour)) / np.ptp(colour)) ** 1.5).tolist()

@@ -1,25 +1,17 @@
 """`spread`: cover every landmark without colliding."""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
 from coterie._internal.options import Options
+from coterie.envs.agents import agent_names, concat_per_agent, move_space, vector_space
+from coterie.envs.base import Frames
+from coterie.envs.geometry import length, offsets, offsets_to_others
 from coterie.envs.particle import physics
 from coterie.envs.particle.physics import Bodies
-from coterie.envs.vectors import (
-    agent_names,
-    length,
-    move_space,
-    offsets,
-    others,
-    readings,
-    vector_space,
-)
 from coterie.envs.world import World
 from coterie.spec import Actions, EnvSpec, Group, View
 
@@ -35,40 +27,38 @@ class Spread(World):
     horizon = physics.HORIZON
 
     def __init__(self, options: SpreadOptions) -> None:
-        self.options, self.count = options, options.agents
-        names, sees = agent_names(self.count), vector_space(2 + 4 * self.count)
-        self.spec = EnvSpec((Group(names, sees, move_space()),), state_size=6 * self.count)
+        self.options, count = options, options.agents
+        team = Group(agent_names(count), vector_space(2 + 4 * count), move_space())
+        self.spec = EnvSpec((team,), state_size=6 * count)
 
     def reset(self, key: PRNGKeyArray) -> Bodies:
-        return physics.scatter(key, self.count, self.count)
+        return physics.random_bodies(key, self.options.agents, self.options.agents)
 
     def step(self, state: Bodies, actions: Actions, key: PRNGKeyArray) -> tuple[Bodies, Array]:
         contacts = physics.contact_forces(offsets(state.position, state.position), 2 * RADIUS)
-        state = physics.push(state, physics.THRUST * actions[0] + contacts)
+        state = physics.integrate(state, physics.THRUST * actions[0] + contacts)
         return state, self.reward(state)
 
     def reward(self, state: Bodies) -> Float[Array, " agents"]:
-        collisions = (length(self.to_others(state)) < 2 * RADIUS).sum(axis=1)
-        return -0.5 * self.gaps(state).sum() - 0.5 * collisions
+        collisions = (length(offsets_to_others(state.position)) < 2 * RADIUS).sum(axis=1)
+        return -0.5 * self.nearest_distances(state).sum() - 0.5 * collisions
 
     def observe(self, state: Bodies) -> View:
         landmarks = offsets(state.position, state.landmarks)
+        others = offsets_to_others(state.position)
         return View.of(
-            readings(state.velocity, state.position, landmarks, self.to_others(state)),
+            concat_per_agent(state.velocity, state.position, landmarks, others),
             state=jnp.concatenate(state).ravel(),
         )
 
     def measure(self, state: Bodies) -> dict[str, Array]:
-        return {"covered": jnp.mean(self.gaps(state) < RADIUS)}
+        return {"covered": jnp.mean(self.nearest_distances(state) < RADIUS)}
 
-    def gaps(self, state: Bodies) -> Float[Array, " landmarks"]:
+    def nearest_distances(self, state: Bodies) -> Float[Array, " landmarks"]:
         """From each landmark to the agent nearest it."""
         return length(offsets(state.landmarks, state.position)).min(axis=1)
 
-    def to_others(self, state: Bodies) -> Float[Array, "agents others 2"]:
-        return state.position[others(self.count)] - state.position[:, None]
-
-    def draw(self, before: Bodies, after: Bodies) -> Iterable[np.ndarray]:
+    def draw(self, before: Bodies, after: Bodies) -> Frames:
         from coterie.envs.particle.drawing import draw_spread
 
-        return draw_spread(self, before, after)
+        return draw_spread(before, after, RADIUS)

@@ -1,26 +1,19 @@
 """The thesis's two games in the plane: `speaker-listener` and `reference`."""
 
-from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
+from coterie.envs.agents import agent_names, concat_per_agent, move_space, vector_space
+from coterie.envs.base import Frames
+from coterie.envs.geometry import length, offsets
 from coterie.envs.particle import physics
 from coterie.envs.particle.physics import Bodies
-from coterie.envs.talk import TalkingWorld, TalkOptions, ring_credit
-from coterie.envs.vectors import (
-    agent_names,
-    length,
-    move_space,
-    offsets,
-    readings,
-    vector_space,
-)
+from coterie.envs.talk import MessageQueue, TalkingWorld, TalkOptions
 from coterie.spec import Actions, EnvSpec, Group, View
 
 
@@ -34,104 +27,84 @@ class ReferenceOptions(SpeakerListenerOptions):
     """Agents in the ring."""
 
 
-class State(NamedTuple):
-    bodies: Bodies  # the movers are the listeners
+class TalkingState(NamedTuple):
+    bodies: Bodies  # only listeners have bodies
     goals: Int[Array, " speakers"]
-    messages: Float[Array, "delay speakers symbols"]
+    messages: MessageQueue
 
 
-class PlaneGame(TalkingWorld):
+class ParticleTalkingWorld(TalkingWorld):
     """Listeners steer to the landmarks that their speakers name."""
 
     horizon = physics.HORIZON
     options: SpeakerListenerOptions
 
-    def reset(self, key: PRNGKeyArray) -> State:
-        place, choose = jax.random.split(key)
-        bodies = physics.scatter(place, self.speakers, self.options.landmarks)
-        return State(bodies, self.draw_goals(choose), self.silence())
+    def reset(self, key: PRNGKeyArray) -> TalkingState:
+        body_key, goal_key = jax.random.split(key)
+        bodies = physics.random_bodies(body_key, self.speaker_count, self.options.landmarks)
+        return TalkingState(bodies, self.sample_goals(goal_key), self.empty_queue())
 
-    def play(
-        self, state: State, move: Array, said: Array, key: PRNGKeyArray
-    ) -> tuple[State, Array]:
+    def step(
+        self, state: TalkingState, actions: Actions, key: PRNGKeyArray
+    ) -> tuple[TalkingState, Array]:
+        # Speakers are the first group and listeners the last; in a ring these are the same.
+        messages = actions[0][:, -self.symbols :]
+        move = actions[-1][:, : self.options.move_channels]
         if self.options.move_channels == 5:
             move = move[:, 1::2] - move[:, 2::2]
         state = state._replace(
-            bodies=physics.push(state.bodies, physics.THRUST * move),
-            messages=self.send(state.messages, said, state.goals, key),
+            bodies=physics.integrate(state.bodies, physics.THRUST * move),
+            messages=self.send(state.messages, messages, state.goals, key),
         )
-        team_reward = -jnp.mean(self.shares() * length(self.to_goal(state)))
-        return state, jnp.full(len(self.spec.agents), team_reward)
+        return state, self.team_reward(state)
 
-    def to_goal(self, state: State) -> Float[Array, "listeners 2"]:
-        return self.own_goals(state.goals, state.bodies.landmarks) - state.bodies.position
+    def to_goal(self, state: TalkingState) -> Float[Array, "listeners 2"]:
+        return self.goal_positions(state.goals, state.bodies.landmarks) - state.bodies.position
 
-    def senses(self, state: State) -> Float[Array, "listeners size"]:
+    def velocity_and_landmarks(self, state: TalkingState) -> Float[Array, "listeners size"]:
         bodies = state.bodies
-        return readings(bodies.velocity, offsets(bodies.position, bodies.landmarks))
+        return concat_per_agent(bodies.velocity, offsets(bodies.position, bodies.landmarks))
 
-    def measure(self, state: State) -> dict[str, Array]:
-        return self.arrival(length(self.to_goal(state)))
+    def goal_distances(self, state: TalkingState) -> Float[Array, " listeners"]:
+        return length(self.to_goal(state))
 
-    def draw(self, before: State, after: State) -> Iterable[np.ndarray]:
-        from coterie.envs.particle.drawing import draw_talk
+    def draw(self, before: TalkingState, after: TalkingState) -> Frames:
+        from coterie.envs.particle.drawing import draw_talking
 
-        return draw_talk(self, before, after)
+        return draw_talking(before.bodies, after.bodies, after.goals, after.messages[-1])
 
 
-class SpeakerListener(PlaneGame):
+class SpeakerListener(ParticleTalkingWorld):
     """A speaker who cannot move tells a listener who cannot speak where to go."""
 
     def __init__(self, options: SpeakerListenerOptions) -> None:
         super().__init__(options, speakers=1)
-        hears = vector_space(2 + 2 * options.landmarks + self.symbols)
-        self.spec = EnvSpec(
-            (
-                Group(("speaker",), vector_space(options.landmarks), spaces.Discrete(self.symbols)),
-                Group(("listener",), hears, move_space(options.move_channels)),
-            ),
-            speakers=(self.speaker("speaker", branch=0),),
-        )
+        listener_space = vector_space(2 + 2 * options.landmarks + self.symbols)
+        goal_space = vector_space(options.landmarks)
+        speaker = Group(("speaker",), goal_space, spaces.Discrete(self.symbols))
+        listener = Group(("listener",), listener_space, move_space(options.move_channels))
+        self.spec = EnvSpec((speaker, listener), speakers=(self.speaker("speaker", branch=0),))
 
-    def step(self, state: State, actions: Actions, key: PRNGKeyArray) -> tuple[State, Array]:
-        said, move = actions
-        return self.play(state, move, said, key)
-
-    def observe(self, state: State) -> View:
-        listener = readings(self.senses(state), state.messages[0])
-        return View.of(self.name_goals(state.goals), listener, goals=state.goals)
+    def observe(self, state: TalkingState) -> View:
+        listener = concat_per_agent(self.velocity_and_landmarks(state), state.messages[0])
+        return View.of(self.one_hot_goals(state.goals), listener, goals=state.goals)
 
 
-class Reference(PlaneGame):
+class Reference(ParticleTalkingWorld):
     """Every agent speaks and listens: each knows the next one's goal, and none its own."""
 
     def __init__(self, options: ReferenceOptions) -> None:
         super().__init__(options, speakers=options.agents)
-        names = agent_names(options.agents)
-        sees = vector_space(2 + 3 * options.landmarks + (options.agents - 1) * self.symbols)
-        does = spaces.Dict(
-            move=move_space(options.move_channels), say=spaces.Discrete(self.symbols)
-        )
-        self.spec = EnvSpec(
-            (Group(names, sees, does),),
-            interchangeable=True,
-            speakers=tuple(self.speaker(name, branch=1) for name in names),
-            credit=ring_credit(options.agents),
-            facts_size=4 + 3 * options.landmarks + self.symbols,
-        )
+        names, heard = agent_names(options.agents), (options.agents - 1) * self.symbols
+        observation_space = vector_space(2 + 3 * options.landmarks + heard)
+        group = Group(names, observation_space, self.ring_action_space(options.move_channels))
+        self.spec = self.ring_spec(group, facts_size=4 + 3 * options.landmarks + self.symbols)
 
-    def step(self, state: State, actions: Actions, key: PRNGKeyArray) -> tuple[State, Array]:
-        move, said = jnp.split(actions[0], [self.options.move_channels], axis=1)
-        return self.play(state, move, said, key)
-
-    def observe(self, state: State) -> View:
-        senses, goals = self.senses(state), self.name_goals(state.goals)
-        told = jnp.roll(readings(goals, state.messages[0]), 1, axis=0)
+    def observe(self, state: TalkingState) -> View:
+        own, goals = self.velocity_and_landmarks(state), self.one_hot_goals(state.goals)
+        from_speaker = jnp.roll(concat_per_agent(goals, state.messages[0]), 1, axis=0)
         return View.of(
-            readings(senses, goals, self.hear(state.messages)),
-            facts=readings(senses, self.to_goal(state), told),
+            concat_per_agent(own, goals, self.heard_messages(state.messages)),
+            facts=concat_per_agent(own, self.to_goal(state), from_speaker),
             goals=state.goals,
         )
-
-    def reward_parts(self, state: State) -> Float[Array, " agents"]:
-        return -self.shares() * length(self.to_goal(state))

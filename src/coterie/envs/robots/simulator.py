@@ -1,11 +1,10 @@
 """Episodes of a robot: actions in; views, rewards and resets out, for all copies at once."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coterie.envs.base import Step, VectorEnv
+from coterie.envs.base import Frames, Step, VectorEnv
 from coterie.envs.robots.moment import Moment
 from coterie.envs.robots.physics import Physics
 from coterie.envs.robots.rendering import Camera
@@ -73,7 +72,7 @@ class RobotVectorEnv(VectorEnv):
         totals = {"diverged": void.astype(np.float32)}
         return Step(reward, next_view, done, view, totals, {}, diverged=void)
 
-    def frames(self) -> Iterable[np.ndarray]:
+    def frames(self) -> Frames:
         return self._camera.pictures() if self._camera else ()
 
     def render(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """One copy of a host environment, which writes what happens into its row of a `Step`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -37,9 +37,7 @@ class AgentWriter:
         if self.mask is not None:
             self.mask[:] = self.action_codec.legal(mask)
         elif mask is not None and self.action_codec.mask_size:
-            raise SpaceMismatch(
-                "action_mask appears now, but was not given from the first reset on"
-            )
+            raise SpaceMismatch("action_mask appears now, but was not given from the first reset")
 
     def clear(self) -> None:
         """Mark the agent as not alive."""
@@ -103,13 +101,17 @@ class EnvCopy(ABC):
     def require_finite(self) -> None:
         """Raise for the first number in the view that is NaN or infinite."""
         for agent, writer in self.writers.items():
-            try:
-                writer.observation_codec.require_finite(writer.vector)
-            except SpaceMismatch as mismatch:
-                raise self.error(mismatch, agent) from None
+            self.checked(agent, writer.observation_codec.require_finite, writer.vector)
         state = self.row.view.state
         if state is not None and (column := first_non_finite(state)) is not None:
             raise self.error(f"state()[{column}] is {state[column]}")
+
+    def checked(self, agent: Any, function: Callable[..., Any], *args: Any) -> Any:
+        """Call `function`, and turn a `SpaceMismatch` into an `error` about this agent, if any."""
+        try:
+            return function(*args)
+        except SpaceMismatch as mismatch:
+            raise self.error(mismatch, agent) from None
 
     def error(self, problem: object, agent: Any = None) -> RunError:
         """The error for a bad value from the environment, with its agent, step and copy."""

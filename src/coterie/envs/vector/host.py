@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import count, pairwise
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coterie._internal.pickling import pickle_by_value
-from coterie.envs.base import Environment, Step, VectorEnv
+from coterie.envs.base import Environment, Frames, Step, VectorEnv
 from coterie.envs.vector.arrays import ArrayPacker, map_arrays
 from coterie.envs.vector.pool import EnvWorker, WorkerPool, best_worker_count
 from coterie.envs.vector.shard import CopyFactory, Shard, trajectory_hash
@@ -121,7 +120,7 @@ class HostVectorEnv(VectorEnv):
         self._gather()
         return map_arrays(np.ndarray.copy, self._out)
 
-    def frames(self) -> Iterable[np.ndarray]:
+    def frames(self) -> Frames:
         return self._local.frames()
 
     def close(self) -> None:

@@ -1,14 +1,14 @@
 """The copies of a host environment that one process steps."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from coterie.envs.base import CUT, Step, VectorEnv, random_play
+from coterie.envs.base import CUT, Frames, Step, VectorEnv, random_play
 from coterie.envs.vector.arrays import ArrayPacker, arrays_in, map_arrays
 from coterie.envs.vector.env_copy import EnvCopy
 from coterie.envs.vector.isolation import running_user_code
@@ -80,7 +80,7 @@ class Shard(VectorEnv):
                 self._require_finite()
         return self._out
 
-    def frames(self) -> Iterable[np.ndarray]:
+    def frames(self) -> Frames:
         frame = self._copies[0].frame
         return [] if frame is None else [frame]
 

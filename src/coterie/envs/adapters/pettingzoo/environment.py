@@ -19,7 +19,6 @@ from coterie.envs.vector.isolation import IsolatedRandomState, hide_banners, run
 from coterie.envs.vector.shard import CopyFactory
 from coterie.errors import InputError
 from coterie.spec import EnvSpec
-from coterie.spec.spaces import SpaceMismatch
 
 MAX_FLOAT = float(np.finfo(np.float32).max)
 
@@ -104,10 +103,7 @@ class PettingZooCopy(EnvCopy):
 
     def _write_rewards(self, acted: list[Any], result: StepResult) -> None:
         for agent in acted:
-            try:
-                reward = as_number(result.rewards.get(agent, 0.0), "reward")
-            except SpaceMismatch as mismatch:
-                raise self.error(mismatch, agent) from None
+            reward = self.checked(agent, as_number, result.rewards.get(agent, 0.0), "reward")
             if not -MAX_FLOAT <= reward <= MAX_FLOAT:
                 raise self.error(f"reward is {reward}", agent)
             self.row.reward[self.writers[agent].index] = reward
@@ -116,10 +112,8 @@ class PettingZooCopy(EnvCopy):
         for agent in agents:
             if agent not in self.writers:
                 raise self.error("it is in env.agents but not in possible_agents", agent)
-            try:
-                self.writers[agent].write(result.observations[agent], result.mask(agent)[1])
-            except SpaceMismatch as mismatch:
-                raise self.error(mismatch, agent) from None
+            observation, mask = result.observations[agent], result.mask(agent)[1]
+            self.checked(agent, self.writers[agent].write, observation, mask)
 
     def _handle_finished(self, acted: list[Any], result: StepResult) -> list[Any]:
         """Clear the agents that have terminated, and return those that were only truncated."""
@@ -143,20 +137,14 @@ class PettingZooCopy(EnvCopy):
             with suppress(Exception):
                 state[:] = flat_state(self.env.state()).reshape(state.shape)
             return
-        try:
-            flat = flat_state(self.env.state())
-        except SpaceMismatch as mismatch:
-            raise self.error(mismatch) from None
+        flat = self.checked(None, flat_state, self.env.state())
         if flat.size != state.size:
             raise self.error(f"state() has {flat.size} numbers, but had {state.size} at first")
         state[:] = flat
 
     def _write_infos(self, result: StepResult) -> None:
         for name, final in zip(self._infos, self.row.finals.values(), strict=True):
-            try:
-                value = result.info_value(name)
-            except SpaceMismatch as mismatch:
-                raise self.error(mismatch) from None
+            value = self.checked(None, result.info_value, name)
             self.row.totals[name][...] = value or 0
             if value is not None or self.episode_steps == 1:  # else keep the episode's latest value
                 final[...] = value or 0
@@ -165,7 +153,4 @@ class PettingZooCopy(EnvCopy):
         for column, (agent, speaker) in enumerate(self._speakers):
             goal = result.info(agent).get(GOAL_KEY)
             if goal is not None or (self.episode_steps == 0 and agent in self.active):
-                try:
-                    self.row.view.goals[column] = goal_index(speaker, goal)
-                except SpaceMismatch as mismatch:
-                    raise self.error(mismatch, agent) from None
+                self.row.view.goals[column] = self.checked(agent, goal_index, speaker, goal)
