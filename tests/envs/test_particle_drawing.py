@@ -1,5 +1,8 @@
 """Frames show each thing where it is, in its colour."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -107,3 +110,11 @@ def test_the_lit_area_is_the_view_radius():
     world = PredatorPrey(PredatorPreyOptions(variant="torus"))
     frame = still(world, bodies([(0.9, 0.9)] * 4, [(0.9, 0.9)] * 2))
     assert len(where(frame, frame[264, 216])) / 480**2 == pytest.approx(0.4, abs=0.01)
+
+
+def test_making_a_world_does_not_import_pillow():
+    script = (
+        "import sys; from coterie.envs import registry;"
+        "[registry.make(name, {}) for name in registry.WORLDS]; assert 'PIL' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

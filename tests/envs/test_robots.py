@@ -115,7 +115,7 @@ def test_states_rewards_and_endings_are_gymnasiums(name):
 
 
 @pytest.mark.parametrize("name", sorted(FALL))
-def test_health_is_gymnasiums_far_from_where_random_play_goes(name):
+def test_termination_is_gymnasiums_far_from_where_random_play_goes(name):
     robot, oracle = robots.make(name), gymnasium.make(GYMNASIUM[name]).unwrapped
     model, rng = robot.model, np.random.default_rng(0)
     qpos = model.qpos0 + rng.normal(0, 1, (600, model.nq)) * rng.choice([0.1, 0.7], (600, model.nq))
@@ -123,7 +123,7 @@ def test_health_is_gymnasiums_far_from_where_random_play_goes(name):
     healthy = []
     for oracle.data.qpos[:], oracle.data.qvel[:] in zip(qpos, qvel, strict=True):
         healthy.append(oracle.is_healthy)
-    fallen = robot.terminated(robots.Moment(model, robot.dt, {"qpos": qpos, "qvel": qvel}))
+    fallen = robot.terminated(robots.PhysicsData(model, robot.dt, {"qpos": qpos, "qvel": qvel}))
     np.testing.assert_array_equal(~fallen, healthy)
     assert 0.1 < fallen.mean() < 0.9
 
@@ -375,7 +375,7 @@ def test_results_depend_on_the_seed_alone(name, monkeypatch):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["half-cheetah-2x3", "ant-4x2"])
 @pytest.mark.parametrize("cause", [1e9, np.inf, np.nan, "action"])
-def test_a_divergence_voids_its_own_step_quietly(name, cause, tmp_path, capfd):
+def test_a_divergence_quietly_ends_only_its_own_copys_episode(name, cause, tmp_path, capfd):
     robot = robots.make(name)
     vector_env, healthy = robot.vector_env(3, 100), robot.vector_env(3, 100)
     vector_env.reset(0)

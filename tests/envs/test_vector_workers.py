@@ -1,4 +1,4 @@
-"""Users' PettingZoo environments, stepped in worker processes."""
+"""Host environments, stepped in worker processes."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ import time
 import traceback
 from functools import partial
 
+import gymnasium
 import numpy as np
 import psutil
 import pytest
@@ -20,7 +21,11 @@ from coterie._internal.processes import WorkerDied, WorkerProcess
 from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
 from coterie.envs.vector import pool
 from coterie.envs.vector.arrays import arrays_in
+from coterie.envs.vector.env_copy import AgentWriter, EnvCopy
+from coterie.envs.vector.host import HostEnvironment
+from coterie.envs.vector.shard import CopyFactory
 from coterie.errors import RunError
+from coterie.spec import EnvSpec, Group
 
 
 def record(environment, workers, steps=30):
@@ -73,6 +78,39 @@ def test_workers_give_the_same_results_and_keep_off_stdout(factory, infos, worke
     )
     np.testing.assert_array_equal(here, there)
     assert capfd.readouterr().out == ""
+
+
+class CartPoleCopy(EnvCopy):
+    """The least that an adapter for another library needs."""
+
+    def __init__(self, spec, *args):
+        super().__init__(*args)
+        self.env = gymnasium.make("CartPole-v1")
+        self.writers = {"cart": AgentWriter(spec, "cart", self.row.view)}
+
+    def reset_env(self, seed):
+        self.active = ["cart"]
+        self.writers["cart"].write(self.env.reset(seed=seed)[0], None)
+
+    def step_env(self, actions):
+        observation, self.row.reward[0], terminated, *_ = self.env.step(actions[0])
+        self.writers["cart"].write(observation, None)
+        if terminated:
+            self.active = []
+            self.writers["cart"].clear()
+
+
+def test_an_adapter_for_another_library_gets_workers_and_resets():
+    env = gymnasium.make("CartPole-v1")
+    spec = EnvSpec((Group(("cart",), env.observation_space, env.action_space),))
+    factory = CopyFactory(partial(CartPoleCopy, spec), spec, infos=())
+    here, there = (record(HostEnvironment(factory, 1e-5, n), n) for n in (0, 1))
+    np.testing.assert_array_equal(here, there)
+    with HostEnvironment(factory, 1e-5, 0).vector_env(1, 100) as vector_env:
+        vector_env.reset(0)
+        steps = [vector_env.step((np.float32([[[0, 1]]]),)) for _ in range(15)]
+    (fall,) = (step for step in steps if step.done[0])
+    assert fall.view.alive.all() and not fall.next_view.alive.any()
 
 
 def test_vector_envs_share_workers_until_the_last_closes(tmp_path):

@@ -38,9 +38,8 @@ class ActionCodec:
         self.fields: list[tuple[Any, _BoxField | _DiscreteField]] = []
         self.width = 0
         for path, leaf in leaves(space):
-            field = (_BoxField if isinstance(leaf, spaces.Box) else _DiscreteField)(
-                leaf, self.width
-            )
+            field_type = _BoxField if isinstance(leaf, spaces.Box) else _DiscreteField
+            field = field_type(leaf, self.width)
             self.fields.append((path, field))
             self.width = field.branches[-1].columns.stop
         self.branches = tuple(branch for _, field in self.fields for branch in field.branches)

@@ -1,6 +1,7 @@
 """Who is in a team, and what an environment tells training about it."""
 
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -81,6 +82,15 @@ class Group:
             data["masks"],
             data["max_pixels"],
         )
+
+
+def group_agents(spaces: Mapping[str, tuple[Space, Space]]) -> tuple[Group, ...]:
+    """Group the agents whose observation and action spaces are identical."""
+    members: dict[str, list[str]] = {}
+    for agent, pair in spaces.items():
+        # Gymnasium's own equality would let bounds differ a little.
+        members.setdefault(json.dumps([space_to_json(s) for s in pair]), []).append(agent)
+    return tuple(Group(tuple(agents), *spaces[agents[0]]) for agents in members.values())
 
 
 class Speaker(NamedTuple):

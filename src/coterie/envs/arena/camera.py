@@ -20,11 +20,11 @@ from coterie.envs.rendering.colours import LANDMARK_COLOURS
 EYE_HEIGHT = 0.36
 FOCAL_LENGTH = 0.6  # in picture widths: a view of 80 degrees
 SKY_FRACTION = 3 / 8  # of the picture's height; the radar fits in it
-TILE = WALL / 4
+TILE_SIZE = WALL / 4
 
-SKY, HAZE = (168, 198, 230), (216, 226, 236)
-FLOOR, WALLS = (176, 172, 164), (156, 164, 178)
-ROBOT, VISOR = (250, 250, 252), (36, 42, 58)
+SKY_COLOUR, HAZE_COLOUR = (168, 198, 230), (216, 226, 236)
+FLOOR_COLOUR, WALL_COLOUR = (176, 172, 164), (156, 164, 178)
+ROBOT_COLOUR, VISOR_COLOUR = (250, 250, 252), (36, 42, 58)
 
 Rays = tuple[Array, Array]  # each column's ray, along the world's x and y
 
@@ -50,16 +50,16 @@ class Camera:
             Sphere(centre, BALL_RADIUS, BALL_RADIUS, colour)
             for centre, colour in zip(ego.balls, LANDMARK_COLOURS.values(), strict=False)
         ]
-        body = Sphere(ego.partner, ROBOT_RADIUS, ROBOT_RADIUS, ROBOT)
-        head = Sphere(ego.partner, 0.245, 0.065, ROBOT)
-        visor = Sphere(ego.partner + 0.03 * ego.partner_facing, 0.255, 0.045, VISOR)
+        body = Sphere(ego.partner, ROBOT_RADIUS, ROBOT_RADIUS, ROBOT_COLOUR)
+        head = Sphere(ego.partner, 0.245, 0.065, ROBOT_COLOUR)
+        visor = Sphere(ego.partner + 0.03 * ego.partner_facing, 0.255, 0.045, VISOR_COLOUR)
 
         cos, sin = ego.facing[0], ego.facing[1]
         rays = cos - self.left * sin, sin + self.left * cos
 
         def row(down: Array) -> Array:
             light = self._tiles(down, ego, rays) * self._shadows(down, [*balls, body])
-            rgb = self._walls(shade(FLOOR, light), down, ego, rays)
+            rgb = self._walls(shade(FLOOR_COLOUR, light), down, ego, rays)
             return pack(self._spheres(rgb, down, [*balls, body, head, visor]))
 
         # XLA does not fuse across a loop. Without these two it casts each ray once per channel, and
@@ -69,7 +69,9 @@ class Camera:
 
     def _sky(self, ego: EgocentricScene) -> Array:
         side = self.sky_rows
-        rgb = blend(SKY, HAZE, np.linspace(0, 1, side, dtype=np.float32)[:, None] ** 2)
+        rgb = blend(
+            SKY_COLOUR, HAZE_COLOUR, np.linspace(0, 1, side, dtype=np.float32)[:, None] ** 2
+        )
         sky = jnp.broadcast_to(pack(rgb), (side, self.size))
         if not self.radar:
             return sky
@@ -78,12 +80,14 @@ class Camera:
     def _tiles(self, down: Array, ego: EgocentricScene, rays: Rays) -> Array:
         """A faint chequerboard, blurred with distance so that it does not shimmer."""
         depth = EYE_HEIGHT / down
-        sharpness = 4 * TILE * self.focal * down / depth
-        waves = []
+        sharpness = 4 * TILE_SIZE * self.focal * down / depth
+        stripes = []
         for start, along in zip(ego.position, rays, strict=True):
-            phase = (start + depth * along) / (2 * TILE) + 0.25
-            waves.append(jnp.clip(sharpness * (abs(phase - jnp.floor(phase) - 0.5) - 0.25), -1, 1))
-        return 1 + 0.04 * waves[0] * waves[1]
+            phase = (start + depth * along) / (2 * TILE_SIZE) + 0.25
+            stripes.append(
+                jnp.clip(sharpness * (abs(phase - jnp.floor(phase) - 0.5) - 0.25), -1, 1)
+            )
+        return 1 + 0.04 * stripes[0] * stripes[1]
 
     def _shadows(self, down: Array, spheres: list[Sphere]) -> Array:
         depth, light = EYE_HEIGHT / down, jnp.ones(())
@@ -101,10 +105,10 @@ class Camera:
         nearness = jnp.maximum(near_x, near_y)
         above_foot = self.focal * (EYE_HEIGHT * nearness - down)
         above_top = self.focal * ((EYE_HEIGHT - WALL_HEIGHT) * nearness - down)
-        cap = coverage(above_top + 0.03 * self.focal * nearness)
-        light = jnp.where(near_x > near_y, 0.94, 1.03) + 0.12 * cap
-        rgb = blend(floor, shade(WALLS, light), coverage(above_foot))
-        return blend(rgb, HAZE, coverage(above_top))
+        top_edge = coverage(above_top + 0.03 * self.focal * nearness)
+        light = jnp.where(near_x > near_y, 0.94, 1.03) + 0.12 * top_edge
+        rgb = blend(floor, shade(WALL_COLOUR, light), coverage(above_foot))
+        return blend(rgb, HAZE_COLOUR, coverage(above_top))
 
     def _spheres(self, rgb: RGB, down: Array, spheres: list[Sphere]) -> RGB:
         ahead = jax.lax.rsqrt(1 + self.left**2 + down**2)  # makes each ray one unit long
@@ -120,6 +124,6 @@ class Camera:
             alpha = jnp.where(distance < nearest, alpha, 0)
             nearest = jnp.where(alpha > 0.5, distance, nearest)
             # How squarely the surface faces a light between the camera and straight above.
-            sunward = (half_chord + below - distance * ahead * down) * (0.6 / radius)
-            rgb = blend(rgb, shade(colour, 0.62 + 0.42 * sunward), alpha)
+            diffuse = (half_chord + below - distance * ahead * down) * (0.6 / radius)
+            rgb = blend(rgb, shade(colour, 0.62 + 0.42 * diffuse), alpha)
         return rgb

@@ -8,7 +8,7 @@ import numpy as np
 
 from coterie._internal.compilation import compiled
 from coterie._internal.console import symbol_name
-from coterie.envs.arena.camera import FOCAL_LENGTH, WALLS, Camera
+from coterie.envs.arena.camera import FOCAL_LENGTH, WALL_COLOUR, Camera
 from coterie.envs.arena.scene import WALL, ArenaState, Scene, egocentric
 from coterie.envs.base import Frames
 from coterie.envs.rendering import talking
@@ -48,7 +48,7 @@ def robot_panel(robot: int, picture: np.ndarray, heard: AnyArray) -> np.ndarray:
 def overhead_panel(state: ArenaState) -> np.ndarray:
     scene, own_goals = state.scene, state.goals[::-1]
     canvas = Canvas(PANEL, half_width=WALL + 0.25)
-    canvas.square(WALL + 0.05, WALLS)
+    canvas.square(WALL + 0.05, WALL_COLOUR)
     canvas.square(WALL, BACKGROUND)
     half_view = np.arctan(0.5 / FOCAL_LENGTH)
     for position, heading in zip(scene.position, scene.heading, strict=True):

@@ -7,8 +7,8 @@ import mujoco
 from coterie.errors import InputError
 
 
-def locate(mjcf: str | Path) -> str | Path:
-    """XML text as it is, and a file's name as a path that survives a change of folder."""
+def resolve_mjcf(mjcf: str | Path) -> str | Path:
+    """XML text as it is, and a file's name as an absolute path."""
     if isinstance(mjcf, str) and mjcf.lstrip().startswith("<"):
         return mjcf
     path = Path(mjcf).expanduser().resolve()
@@ -17,21 +17,21 @@ def locate(mjcf: str | Path) -> str | Path:
     return path
 
 
-def parse(source: str | Path) -> mujoco.MjSpec:
+def parse_mjcf(source: str | Path) -> mujoco.MjSpec:
     if isinstance(source, Path):
         return mujoco.MjSpec.from_file(str(source))
     return mujoco.MjSpec.from_string(source)
 
 
-def load(source: str | Path) -> mujoco.MjModel:
+def load_model(source: str | Path) -> mujoco.MjModel:
     try:
-        return build(parse(source))
+        return compile_model(parse_mjcf(source))
     except ValueError as error:
         where = source if isinstance(source, Path) else "the MJCF text"
         raise InputError(f"MuJoCo cannot load {where}: {str(error).strip()}") from None
 
 
-def build(spec: mujoco.MjSpec) -> mujoco.MjModel:
+def compile_model(spec: mujoco.MjSpec) -> mujoco.MjModel:
     # HalfCheetah sets its total mass by an attribute that the compiler warns about.
     total_mass, spec.compiler.settotalmass = spec.compiler.settotalmass, -1
     model = spec.compile()

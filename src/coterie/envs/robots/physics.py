@@ -10,7 +10,7 @@ from mujoco.batch import Batch, SimulationError
 from coterie._internal.machine import usable_cores
 
 # Fields that a step leaves unfilled, with the function that fills them.
-AFTERWARDS = {
+POST_STEP_FIELDS = {
     "cacc": mujoco.mj_rnePostConstraint,
     "cfrc_ext": mujoco.mj_rnePostConstraint,
     "cfrc_int": mujoco.mj_rnePostConstraint,
@@ -18,7 +18,7 @@ AFTERWARDS = {
     "subtree_linvel": mujoco.mj_subtreeVel,
 }
 STATE_FIELDS = {"time", "qpos", "qvel", "act", "ctrl"}  # these need no computing
-BAD_NUMBERS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjNWARNING.value)
+NAN_WARNINGS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjNWARNING.value)
 FEW_GEOMS = 4
 COPIES_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
 
@@ -27,33 +27,30 @@ class Physics:
     """`fields` holds the named `MjData` fields of every copy, kept current and read-only."""
 
     def __init__(self, model: mujoco.MjModel, copies: int, names: Collection[str]) -> None:
-        self._derived = not STATE_FIELDS.issuperset(names)
+        self._has_derived = not STATE_FIELDS.issuperset(names)
         sleeps = bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP)
         threads = max(1, min(usable_cores(), copies // COPIES_PER_THREAD))
         # Copies that share an MjData are faster, but could see each other's derived fields.
-        persistent = self._derived or sleeps or model.nplugin > 0
-        self._batch = batch = Batch(model if sleeps else _lean(model), copies, threads, persistent)
+        persistent = self._has_derived or sleeps or model.nplugin > 0
+        fast_model = model if sleeps else _skip_searches(model)
+        self._batch = batch = Batch(fast_model, copies, threads, persistent)
         self._model, self._scratch = model, mujoco.MjData(model)
-        self._complaints = batch.warning[:, BAD_NUMBERS, 1]
-        self._silence = mujoco.MjLogConfig.get()
-        self._silence.logto_console = self._silence.logto_file = False
+        self._warnings = batch.warning[:, NAN_WARNINGS, 1]
+        self._no_logging = mujoco.MjLogConfig.get()
+        self._no_logging.logto_console = self._no_logging.logto_file = False
 
-        self.state, self.qpos, self.qvel, self.ctrl = (
-            batch.state,
-            batch.qpos,
-            batch.qvel,
-            batch.ctrl,
-        )
-        self._late = {
+        self.state, self.ctrl = batch.state, batch.ctrl
+        self.qpos, self.qvel = batch.qpos, batch.qvel
+        self._post_step = {
             name: np.zeros((copies, *getattr(self._scratch, name).shape))
-            for name in AFTERWARDS.keys() & names
+            for name in POST_STEP_FIELDS.keys() & names
         }
-        self._fillers = {AFTERWARDS[name] for name in self._late}
+        self._fillers = {POST_STEP_FIELDS[name] for name in self._post_step}
         # Often only contact forces are wanted, and a copy in the air has none to work out.
-        only_contacts = self._late.keys() == {"cfrc_ext"} and not model.neq
+        only_contacts = self._post_step.keys() == {"cfrc_ext"} and not model.neq
         self._needs_filling = batch.ncon if only_contacts else np.ones(copies)
         self.fields = {
-            name: _read_only(self._late[name] if name in self._late else batch.bind(name))
+            name: _read_only(self._post_step[name] if name in self._post_step else batch.bind(name))
             for name in names
         }
 
@@ -61,16 +58,16 @@ class Physics:
         """Advance every copy. Returns which of them diverged, or None if none did."""
         # MuJoCo would report each divergence on the terminal and in MUJOCO_LOG.TXT.
         logging = mujoco.MjLogConfig.get()
-        self._silence.set()
+        self._no_logging.set()
         try:
             self._batch.step(nstep=substeps)
         except SimulationError:
             return self._diverged()
         finally:
             logging.set()
-            if self._late:
-                self._fill_late_fields()
-        if np.count_nonzero(self._complaints) or not np.abs(self.state).max() < mujoco.mjMAXVAL:
+            if self._post_step:
+                self._fill_post_step_fields()
+        if np.count_nonzero(self._warnings) or not np.abs(self.state).max() < mujoco.mjMAXVAL:
             return self._diverged()
         return None
 
@@ -78,19 +75,19 @@ class Physics:
         """Clear the copies `ids`, and give them these positions and velocities."""
         self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
         self.qpos[ids], self.qvel[ids] = qpos, qvel
-        if self._derived:
+        if self._has_derived:
             self._batch.forward(ids)
-        for values in self._late.values():
+        for values in self._post_step.values():
             values[ids] = 0
 
     def _diverged(self) -> np.ndarray:
         # MuJoCo checks numbers before each substep, so it misses what the last one did.
-        sane = (np.abs(self.state) < mujoco.mjMAXVAL).all(axis=1)
-        return ~sane | self._complaints.any(axis=1) | (self._batch.status != 0)
+        in_range = (np.abs(self.state) < mujoco.mjMAXVAL).all(axis=1)
+        return ~in_range | self._warnings.any(axis=1) | (self._batch.status != 0)
 
-    def _fill_late_fields(self) -> None:
+    def _fill_post_step_fields(self) -> None:
         data = self._scratch
-        pairs = [(values, getattr(data, name)) for name, values in self._late.items()]
+        pairs = [(values, getattr(data, name)) for name, values in self._post_step.items()]
         for values, _ in pairs:
             values.fill(0)
         for index in np.flatnonzero(self._needs_filling).tolist():
@@ -101,8 +98,8 @@ class Physics:
                 values[index] = filled
 
 
-def _lean(model: mujoco.MjModel) -> mujoco.MjModel:
-    """Skip searches that pay only in large scenes. A small robot moves just the same."""
+def _skip_searches(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Disable island and mid-phase searches for a small robot, which moves just the same."""
     model = copy(model)
     if model.ntree == 1 and not model.nflex and np.all(model.body_geomnum <= FEW_GEOMS):
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value

@@ -1,4 +1,4 @@
-"""Every number that can be sensed of a robot, each with a name."""
+"""Every number that can be observed of a robot, each with a name."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from coterie.envs.robots.moment import Moment, Probe, Reader
+from coterie.envs.robots.data import FieldRecorder, PhysicsData, Reader
+from coterie.envs.robots.joints import Joint, JointGraph
 from coterie.envs.robots.options import Category
-from coterie.envs.robots.skeleton import Joint, Skeleton
 from coterie.errors import InputError, unknown
 
 
@@ -50,28 +50,30 @@ def clipped(name: str, limit: float | None) -> Reader:
     read = attrgetter(name)
     if limit is None:
         return read
-    return lambda now: np.minimum(np.maximum(read(now), -limit), limit)
+    return lambda data: np.minimum(np.maximum(read(data), -limit), limit)
 
 
-class Sensors:
+class EntryLookup:
     """Finds the entries that stand for a joint, the torso or the whole state."""
 
-    def __init__(self, skeleton: Skeleton, senses: Senses, dt: float) -> None:
-        self.skeleton, self.senses = skeleton, senses
+    def __init__(self, graph: JointGraph, senses: Senses, dt: float) -> None:
+        self.graph, self.senses = graph, senses
         # Entries that share a reader are read together, so each is made once.
         self._qpos, self._motor_force = attrgetter("qpos"), attrgetter("qfrc_actuator")
         self._cvel = attrgetter("cvel")
         self._qvel = clipped("qvel", senses.max_speed)
         self._force = clipped("cfrc_ext", senses.max_force)
 
-        probe = Probe(skeleton.model, dt)
-        self.extras = {name: _extra(name, read, probe) for name, read in senses.extras.items()}
+        recorder = FieldRecorder(graph.model, dt)
+        self.extras = {
+            name: _extra_entries(name, read, recorder) for name, read in senses.extras.items()
+        }
         for name in (*senses.shown_to, *senses.markers):
-            if name not in skeleton.joints:
-                raise unknown("joint", name, skeleton.joints)
+            if name not in graph.joints:
+                raise unknown("joint", name, graph.joints)
 
     def of_joint(self, joint: Joint, category: Category) -> list[Entry]:
-        def of_body(reader: Reader, width: int) -> tuple[Reader, range]:
+        def body_columns(reader: Reader, width: int) -> tuple[Reader, range]:
             return reader, range(width * joint.body, width * (joint.body + 1))
 
         if category == "position" and self._is_circular(joint):
@@ -83,13 +85,13 @@ class Sensors:
             "position": (self._qpos, joint.qpos),
             "velocity": (self._qvel, joint.qvel),
             "motor_force": (self._motor_force, joint.qvel),
-            "body_position": of_body(_body_positions, 3),
-            "body_velocity": of_body(self._cvel, 6),
-            "body_force": of_body(self._force, 6),
+            "body_position": body_columns(_body_positions, 3),
+            "body_velocity": body_columns(self._cvel, 6),
+            "body_force": body_columns(self._force, 6),
         }
-        entries = _numbered(f"{joint.name}.{category}", *sources[category])
+        entries = _entries(f"{joint.name}.{category}", *sources[category])
         if category == "position":
-            pose = self.skeleton.pose(joint)
+            pose = self.graph.pose_columns(joint)
             return [entry for entry in entries if entry.column in pose]
         return entries
 
@@ -103,10 +105,10 @@ class Sensors:
 
     def state(self, *, full: bool) -> list[Entry]:
         extras = [entry for entries in self.extras.values() for entry in entries] if full else []
-        return self.of_joints(self.skeleton.joints.values()) + extras
+        return self.of_joints(self.graph.joints.values()) + extras
 
     def shown_to(self, joint: str) -> list[Entry]:
-        joints, entries = self.skeleton.joints, []
+        joints, entries = self.graph.joints, []
         for name in self.senses.shown_to.get(joint, ()):
             if name in self.extras:
                 entries += self.extras[name]
@@ -120,27 +122,27 @@ class Sensors:
         return self.senses.circular and joint.kind == mujoco.mjtJoint.mjJNT_HINGE
 
 
-def _numbered(name: str, reader: Reader, columns: range) -> list[Entry]:
+def _entries(name: str, reader: Reader, columns: range) -> list[Entry]:
     if len(columns) == 1:
         return [Entry(name, reader, columns[0])]
     return [Entry(f"{name}[{index}]", reader, column) for index, column in enumerate(columns)]
 
 
-def _extra(name: str, reader: Reader, probe: Probe) -> list[Entry]:
-    reading = reader(probe)
-    if np.shape(reading)[:1] != (probe.COPIES,):
+def _extra_entries(name: str, reader: Reader, recorder: FieldRecorder) -> list[Entry]:
+    reading = reader(recorder)
+    if np.shape(reading)[:1] != (recorder.COPIES,):
         raise InputError(f"The extra '{name}' must return an array with a row for each copy.")
-    return _numbered(name, reader, range(reading[0].size))
+    return _entries(name, reader, range(reading[0].size))
 
 
-def _cosines(now: Moment) -> np.ndarray:
-    return np.cos(now.qpos)
+def _cosines(data: PhysicsData) -> np.ndarray:
+    return np.cos(data.qpos)
 
 
-def _sines(now: Moment) -> np.ndarray:
-    return np.sin(now.qpos)
+def _sines(data: PhysicsData) -> np.ndarray:
+    return np.sin(data.qpos)
 
 
-def _body_positions(now: Moment) -> np.ndarray:
+def _body_positions(data: PhysicsData) -> np.ndarray:
     """Relative to the robot's root, so that they do not grow as it travels."""
-    return now.xpos - now.xpos[:, now.model.body_rootid]
+    return data.xpos - data.xpos[:, data.model.body_rootid]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Start = Callable[[np.random.Generator, np.ndarray, np.ndarray], None]
+StartSampler = Callable[[np.random.Generator, np.ndarray, np.ndarray], None]
 """Changes `qpos` and `qvel` in place. They hold the model's rest pose, a row per new episode."""
 
 

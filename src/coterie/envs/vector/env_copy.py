@@ -37,7 +37,7 @@ class AgentWriter:
         if self.mask is not None:
             self.mask[:] = self.action_codec.legal(mask)
         elif mask is not None and self.action_codec.mask_size:
-            raise SpaceMismatch("action_mask appears now, but was not given from the first reset")
+            raise SpaceMismatch("action_mask appears now, but was not given at the first reset")
 
     def clear(self) -> None:
         """Mark the agent as not alive."""

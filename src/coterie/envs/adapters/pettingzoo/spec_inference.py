@@ -1,6 +1,5 @@
 """Working out an environment's `EnvSpec` from its spaces and a few steps of play."""
 
-import json
 import statistics
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,8 @@ from coterie.envs.adapters.pettingzoo.speakers import declared_speakers
 from coterie.errors import InputError, unknown
 from coterie.spec import EnvSpec, Group
 from coterie.spec.observations import MASK_KEY
-from coterie.spec.spaces import SpaceMismatch, leaves, space_to_json
+from coterie.spec.spaces import SpaceMismatch, leaves
+from coterie.spec.team import group_agents
 
 SEED = 0  # fixed, so that the spec does not change from run to run
 SAMPLE_STEPS = 12
@@ -31,16 +31,17 @@ def infer_spec(env: Any, infos: Sequence[str]) -> tuple[EnvSpec, float]:
 
     Bad values are left for `check` and training to report.
     """
-    groups = _group_agents(env)
-    group_of = {agent: group for group, agents in groups for agent in agents}
-    group_of = {agent: group_of[agent] for agent in env.possible_agents}
+    ids = {str(agent): agent for agent in env.possible_agents}  # these need not be strings
+    groups = group_agents({name: _declared_spaces(env, agent) for name, agent in ids.items()})
+    group_by_name = {name: group for group in groups for name in group.agents}
+    group_of = {agent: group_by_name[name] for name, agent in ids.items()}
     speakers = declared_speakers(getattr(env, "metadata", {}), group_of)
 
-    masks: dict[Any, Any] = {}  # where each agent's mask was found
+    masks: dict[str, Any] = {}  # where each agent's mask was found
     states: list[np.ndarray | None] = []
     observations, seconds = [], []
     for played in islice(unchecked_play(env, group_of, SEED), SAMPLE_STEPS):
-        masks |= {a: played.result.mask(a)[0] or masks.get(a) for a in played.active}
+        masks |= {str(a): played.result.mask(a)[0] or masks.get(str(a)) for a in played.active}
         seconds.append(played.seconds)
         if played.active and all(state is not None for state in states):
             states.append(_usable_state(env))
@@ -48,28 +49,15 @@ def infer_spec(env: Any, infos: Sequence[str]) -> tuple[EnvSpec, float]:
     if infos:
         _require_infos(unchecked_play(env, group_of, SEED), infos)
 
-    images = sum(group.size * len(group.observation_codec.image_fields) for group, _ in groups)
-    max_pixels = int(np.clip(TEAM_PIXELS // max(images, 1), *IMAGE_PIXELS))
-    spec = EnvSpec(
-        tuple(
-            replace(group, masks=_mask_location(group, agents, masks), max_pixels=max_pixels)
-            for group, agents in groups
-        ),
-        state_size=_state_size(states, observations),
-        speakers=speakers,
-    )
+    images = sum(group.size * len(group.observation_codec.image_fields) for group in groups)
+    pixels = int(np.clip(TEAM_PIXELS // max(images, 1), *IMAGE_PIXELS))
+    groups = tuple(replace(g, masks=_mask_location(g, masks), max_pixels=pixels) for g in groups)
+    spec = EnvSpec(groups, state_size=_state_size(states, observations), speakers=speakers)
     return spec, statistics.median(seconds)
 
 
-def _group_agents(env: Any) -> list[tuple[Group, list[Any]]]:
-    """Each group, with its agents as the environment knows them: their ids need not be strings."""
-    by_spaces: dict[str, tuple[tuple[Space, Space], list[Any]]] = {}
-    for agent in dict.fromkeys(env.possible_agents):
-        pair = _declared_space(env, agent, "observation"), _declared_space(env, agent, "action")
-        # Gymnasium's own equality would let bounds differ a little.
-        key = json.dumps([space_to_json(space) for space in pair])
-        by_spaces.setdefault(key, (pair, []))[1].append(agent)
-    return [(Group(tuple(map(str, agents)), *pair), agents) for pair, agents in by_spaces.values()]
+def _declared_spaces(env: Any, agent: Any) -> tuple[Space, Space]:
+    return _declared_space(env, agent, "observation"), _declared_space(env, agent, "action")
 
 
 def _declared_space(env: Any, agent: Any, kind: str) -> Space:
@@ -89,14 +77,14 @@ def _is_inherited(env: Any, method: str) -> bool:
     return getattr(getattr(env, method), "__qualname__", "") == f"ParallelEnv.{method}"
 
 
-def _mask_location(group: Group, agents: list[Any], masks: dict[Any, Any]) -> Any:
-    if not any(branch.discrete for branch in group.branches):
+def _mask_location(group: Group, masks: dict[str, Any]) -> Any:
+    if not group.action_codec.mask_size:
         return None
     space = group.observation_space
     if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
         return "observation"
     # Agents that have yet to join will presumably do as the others do.
-    locations = [masks[agent] for agent in agents if agent in masks] or masks.values()
+    locations = [masks[agent] for agent in group.agents if agent in masks] or masks.values()
     return next(filter(None, locations), None)
 
 

@@ -53,10 +53,8 @@ def _check_step(
         if agent not in groups:
             yield agent, Violation("agents", "bounds", str(agent), "one of possible_agents")
         elif agent not in result.observations and not done:
-            yield (
-                agent,
-                Violation("observation", "missing", "nothing", "one for each of env.agents"),
-            )
+            expected = "one for each of env.agents"
+            yield agent, Violation("observation", "missing", "nothing", expected)
     for agent, group in groups.items():
         yield from ((agent, v) for v in _check_agent(result, agent, group))
     if has_state:

@@ -1,4 +1,4 @@
-"""The physics of all copies at one instant, as rewards and senses read it."""
+"""The physics of all copies at one instant, as a robot's reward and other functions read it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from mujoco.batch import DATA_FIELDS
 from coterie.errors import InputError, unknown
 
 
-class Moment:
+class PhysicsData:
     """MuJoCo's `MjData` fields, such as `qpos`, `ctrl` and `xpos`, with copies as the first axis.
 
     `model` is the `MjModel`, and `dt` the seconds that a step of the environment lasts.
@@ -40,10 +40,10 @@ class Moment:
         )
 
 
-class Probe(Moment):
-    """The robot at rest, noting which fields are read so that only those need be kept."""
+class FieldRecorder(PhysicsData):
+    """The robot at rest. It records which fields are read, so that only those need be kept."""
 
-    COPIES = 7  # unlike most axes of the physics, so that a mix-up of axes shows
+    COPIES = 7  # few axes of the physics have this size, so a mix-up of axes shows
 
     def __init__(self, model: mujoco.MjModel, dt: float) -> None:
         super().__init__(model, dt, {})
@@ -57,4 +57,5 @@ class Probe(Moment):
         return np.broadcast_to(value, (self.COPIES, *np.shape(value)))
 
 
-Reader = Callable[[Moment], np.ndarray]
+Reader = Callable[[PhysicsData], np.ndarray]  # gives an array with a row for each copy
+Reward = Callable[[PhysicsData, PhysicsData], np.ndarray]  # from before and after a step

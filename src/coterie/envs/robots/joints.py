@@ -1,4 +1,4 @@
-"""A model's joints and motors by name, and the graph that says which joints are neighbours."""
+"""A model's joints and motors by name: which are neighbours, and which agent drives each."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,14 @@ class Joint(NamedTuple):
     qvel: range
 
 
-class Skeleton:
+class BodyPart(NamedTuple):
+    """The joints and motors of one agent."""
+
+    joints: tuple[str, ...]
+    controls: tuple[int, ...]  # its columns of `ctrl`, in the model's order
+
+
+class JointGraph:
     """The joints of a model, sorted into roots, which carry a robot, and the limbs on them.
 
     Joints of things without motors, such as a ball or a target, are neither. Limb joints are
@@ -37,9 +44,10 @@ class Skeleton:
         self.motors = tuple(_motors(model, joints))  # what each control drives
 
         trees = {j.tree for j in joints if j.name in self.motors} or {j.tree for j in joints}
-        own = [joint for joint in joints if joint.tree in trees]
-        self.roots = [j for j in own if not self._above(j.body) and j.name not in self.motors]
-        self.limbs = {joint.name: joint for joint in own if joint not in self.roots}
+        robot_joints = [joint for joint in joints if joint.tree in trees]
+        topmost = [joint for joint in robot_joints if not self._jointed_parent(joint.body)]
+        self.roots = [joint for joint in topmost if joint.name not in self.motors]
+        self.limbs = {joint.name: joint for joint in robot_joints if joint not in self.roots}
 
         self.neighbours: dict[str, set[str]] = {name: set() for name in self.limbs}
         for clique in map(set, self._cliques() if cliques is None else cliques):
@@ -48,34 +56,34 @@ class Skeleton:
                     raise unknown("joint", name, self.limbs)
                 self.neighbours[name] |= clique - {name}
 
-    def rings(self, names: Sequence[str], k: int) -> Iterator[list[Joint]]:
-        """The joints at distance 0, 1, ..., k from `names`, each ring in alphabetical order."""
-        ring = seen = self.limbs.keys() & names
+    def by_distance(self, names: Sequence[str], k: int) -> Iterator[list[Joint]]:
+        """The joints at distance 0, 1, ..., k from `names`, each list in alphabetical order."""
+        frontier = visited = self.limbs.keys() & names
         for _ in range(min(k, len(self.limbs)) + 1):
-            yield [self.joints[name] for name in sorted(ring)]
-            ring = {other for name in ring for other in self.neighbours[name]} - seen
-            seen = seen | ring
+            yield [self.joints[name] for name in sorted(frontier)]
+            frontier = {other for name in frontier for other in self.neighbours[name]} - visited
+            visited = visited | frontier
 
     def torso(self, names: Sequence[str]) -> list[Joint]:
         """The root joints that carry the joints `names`, or all if these are not joints."""
         trees = {self.joints[name].tree for name in names if name in self.joints}
         return [joint for joint in self.roots if joint.tree in trees or not trees]
 
-    def pose(self, joint: Joint) -> range:
+    def pose_columns(self, joint: Joint) -> range:
         """The joint's columns of `qpos`, less those that say where on the floor a robot is."""
         if joint in self.roots:
             if joint.kind == mujoco.mjtJoint.mjJNT_FREE:
                 return joint.qpos[2:]
-            if joint.kind == mujoco.mjtJoint.mjJNT_SLIDE and self._is_level(joint):
+            if joint.kind == mujoco.mjtJoint.mjJNT_SLIDE and self._is_horizontal(joint):
                 return joint.qpos[:0]
         return joint.qpos
 
-    def _is_level(self, joint: Joint) -> bool:
+    def _is_horizontal(self, joint: Joint) -> bool:
         data = mujoco.MjData(self.model)
         mujoco.mj_kinematics(self.model, data)
         return abs(data.xaxis[self.model.dof_jntid[joint.qvel.start], 2]) < 1e-6
 
-    def _above(self, body: int) -> int:
+    def _jointed_parent(self, body: int) -> int:
         """The nearest body above this one that has a joint, or 0 for the world."""
         return int(self.model.body_weldid[self.model.body_parentid[body]])
 
@@ -84,8 +92,40 @@ class Skeleton:
         touching = defaultdict(list)
         for joint in self.limbs.values():
             touching[joint.tree, joint.body].append(joint.name)
-            touching[joint.tree, self._above(joint.body)].append(joint.name)
+            touching[joint.tree, self._jointed_parent(joint.body)].append(joint.name)
         return touching.values()
+
+
+def assign_joints(graph: JointGraph, partition: Sequence[Sequence[str]]) -> dict[str, BodyPart]:
+    """Each agent's part, if every motor has exactly one agent and every agent a motor."""
+    known = dict.fromkeys([*graph.limbs, *graph.motors])
+    owners: dict[str, str] = {}
+    parts = {}
+    for index, joints in enumerate(partition):
+        agent = f"agent_{index}"
+        for name in joints:
+            if name in graph.joints and name not in known:
+                raise InputError(f"Joint '{name}' is not on a limb. Leave it out of the partition.")
+            if name not in known:
+                raise unknown("joint", name, known)
+            if name in owners:
+                raise InputError(
+                    f"The partition gives joint '{name}' to {owners[name]} and again to {agent}. "
+                    "List each joint once."
+                )
+            owners[name] = agent
+        controls = tuple(i for i, name in enumerate(graph.motors) if name in joints)
+        if not controls:
+            raise InputError(
+                f"The partition gives {agent} no motor. Give it one, or drop its part."
+            )
+        parts[agent] = BodyPart(tuple(joints), controls)
+
+    if missing := [f"'{name}'" for name in dict.fromkeys(graph.motors) if name not in owners]:
+        raise InputError(
+            f"The partition leaves out {', '.join(missing)}. Give every motor's joint to an agent."
+        )
+    return parts
 
 
 def _joints(model: mujoco.MjModel) -> Iterator[Joint]:
