@@ -103,7 +103,8 @@ class PettingZooCopy(EnvCopy):
 
     def _write_rewards(self, acted: list[Any], result: StepResult) -> None:
         for agent in acted:
-            reward = self.checked(agent, as_number, result.rewards.get(agent, 0.0), "reward")
+            if type(reward := result.rewards.get(agent, 0.0)) is not float:
+                reward = self.checked(agent, as_number, reward, "reward")
             if not -MAX_FLOAT <= reward <= MAX_FLOAT:
                 raise self.error(f"reward is {reward}", agent)
             self.row.reward[self.writers[agent].index] = reward
