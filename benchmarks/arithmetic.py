@@ -70,8 +70,8 @@ def update(env, settings):
     config, world = resolve(env, {}, settings | {"run.envs": 16, "run.learning_starts": 10**6})
     loop = Loop(config, world)
     collector = WorldCollector(loop, world, None)
-    state = collector.begin(loop.init()._replace(storage=loop.replay.empty()), seed=0)
-    state = state._replace(credit=np.int32(UPDATES * loop.period.numerator), rounds=np.int32(999))
+    state = collector.reset(loop.init()._replace(storage=loop.buffer.empty()), seed=0)
+    state = state._replace(update_budget=np.int32(UPDATES * loop.update_cost), rounds=np.int32(999))
     state = jax.device_put(state)
     program = compiled(lambda state: loop.learn(state).learner).lower(state).compile()
     return flops(program.as_text()), best_seconds(lambda: program(state)) / UPDATES

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from coterie.envs import registry
-from coterie.envs.adapters.pettingzoo.play import random_actions
 from coterie.envs.robots import NAMES
 from coterie.evaluation.evaluator import Evaluator
 
@@ -28,21 +27,23 @@ def scripts():
         ("predator-prey", {}, at_the_prey),
         ("predator-prey", {"variant": "torus"}, at_the_prey),
     ]:
-        trial = Evaluator(registry.make(name, options), episodes=10_000, max_steps=25)
-        print(name, options, script.__name__, f"{score(trial, script):.1f}")
+        evaluator = Evaluator(registry.make(name, options), episodes=10_000, max_steps=25)
+        print(name, options, script.__name__, f"{score(evaluator, script):.1f}")
 
 
 def robots():
     rng = np.random.default_rng(0)
     for name in NAMES:
-        trial = Evaluator(registry.make(name, {}), episodes=20, max_steps=1000)
-        idle = tuple(np.zeros((trial.copies, g.size, g.action_size)) for g in trial.spec.groups)
-        random = score(trial, partial(random_actions, trial.spec, rng=rng))
-        print(name, f"random {random:.1f}, zero {score(trial, lambda _, idle=idle: idle):.1f}")
+        evaluator = Evaluator(registry.make(name, {}), episodes=20, max_steps=1000)
+        idle = tuple(
+            np.zeros((evaluator.copies, g.size, g.action_size)) for g in evaluator.spec.groups
+        )
+        random = score(evaluator, partial(evaluator.spec.random_actions, rng=rng))
+        print(name, f"random {random:.1f}, zero {score(evaluator, lambda _, idle=idle: idle):.1f}")
 
 
-def score(trial, script):
-    return trial.score(lambda: script, seed=0)[0]["return_mean"]
+def score(evaluator, script):
+    return evaluator.score(lambda: script, seed=0)[0]["return_mean"]
 
 
 if __name__ == "__main__":

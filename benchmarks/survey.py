@@ -19,7 +19,6 @@ from gymnasium import spaces
 import coterie
 from coterie.config.resolve import resolve
 from coterie.envs import registry
-from coterie.envs.adapters.pettingzoo.play import random_actions
 from coterie.errors import InputError
 from coterie.training.trainer import Trainer
 
@@ -66,9 +65,9 @@ def training(env, settings):
     with tempfile.TemporaryDirectory() as out:
         run = coterie.Run(Path(out))
         run.write_config(trainer.settings())
-        with trainer.at_work(run):
-            trainer.chunk(trainer.loop.warm_up, 1)
-            seconds = steady(lambda: trainer.chunk(trainer.rounds + rounds, 1))
+        with trainer.session(run):
+            trainer.run_chunk(trainer.loop.warm_up_rounds, 1)
+            seconds = steady(lambda: trainer.run_chunk(trainer.rounds + rounds, 1))
     return seconds / rounds / config.run.envs
 
 
@@ -92,16 +91,16 @@ def environments():
     for name in coterie.listing()["environments"]:
         config, environment = resolve(name, {}, {})
         yield name, *(stepping(environment, n * config.run.envs) for n in (1, 10))
-    zoo = registry.make("mpe2.simple_spread_v4:parallel_env", {}, workers=1)
-    yield "mpe2's spread", stepping(zoo, 16), stepping(zoo, 160)
+    pettingzoo = registry.make("mpe2.simple_spread_v4:parallel_env", {}, workers=1)
+    yield "mpe2's spread", stepping(pettingzoo, 16), stepping(pettingzoo, 160)
 
 
 def stepping(environment, copies):
     rng = np.random.default_rng(0)
-    with environment.vector_env(copies, 1000) as simulator:
-        view = simulator.reset(0)
-        plan = [random_actions(environment.spec, view, rng) for _ in range(5)]
-        return steady(lambda: [simulator.step(actions) for actions in plan]) / len(plan)
+    with environment.vector_env(copies, 1000) as env:
+        view = env.reset(0)
+        plan = [environment.spec.random_actions(view, rng) for _ in range(5)]
+        return steady(lambda: [env.step(actions) for actions in plan]) / len(plan)
 
 
 def sizes():
@@ -124,7 +123,7 @@ def updates():
     for env, fixed, (key, *values) in [
         ("predator-prey", {"learner.batch_size": 256}, searches),
         ("predator-prey", {"recipe": "paper"}, searches),
-        ("reference", {"algo": "maddpg-shared"}, ("env.agents", 2, 8)),
+        ("reference", {"algo": "maddpg-parts"}, ("env.agents", 2, 8)),
     ]:
         times = (training(env, alone | fixed | {key: value}) / 10 for value in values)
         yield f"{env}, {fixed}, {key} = {values}", *times

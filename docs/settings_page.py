@@ -14,18 +14,26 @@ from coterie.envs.particle.spread import SpreadOptions
 from coterie.envs.particle.talking import ReferenceOptions, SpeakerListenerOptions
 from coterie.envs.robots import RobotOptions
 from coterie.envs.talk import TalkOptions
-from coterie.learners import settings
+from coterie.learners.actor_critic import ActorCriticSettings
+from coterie.learners.ddpg import DDPGSettings
+from coterie.learners.off_policy import OffPolicySettings
+from coterie.learners.ppo import PPOSettings
+from coterie.learners.q_learning import QSettings
+from coterie.learners.sac import SACSettings
+from coterie.learners.settings import LearnerSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 MARK = "<!-- The rest is written by settings_page.py. -->"
 SECTIONS = [
     ("The run as a whole", "", TopLevel),
     ("The loop", "run.", RunSettings),
-    ("Every learner", "learner.", settings.LearnerSettings),
-    ("Both learners with replay", "learner.", settings.OffPolicySettings),
-    ("The actor-critic learner", "learner.", settings.ActorCriticSettings),
-    ("The Q-learner", "learner.", settings.QSettings),
-    ("The on-policy learner", "learner.", settings.OnPolicySettings),
+    ("Every learner", "learner.", LearnerSettings),
+    ("Every learner with replay", "learner.", OffPolicySettings),
+    ("DDPG and SAC", "learner.", ActorCriticSettings),
+    ("DDPG", "learner.", DDPGSettings),
+    ("SAC", "learner.", SACSettings),
+    ("Q-learning", "learner.", QSettings),
+    ("PPO", "learner.", PPOSettings),
     ("Every talking world", "env.", TalkOptions),
     ("`speaker-listener` and `reference`", "env.", SpeakerListenerOptions),
     ("`reference`", "env.", ReferenceOptions),

@@ -1,12 +1,17 @@
 import ast
+import subprocess
+import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import coterie
 
 # Each may import only itself and what stands in a later row.
 LAYERS = [
-    {"__init__", "__main__"},
+    {"__main__"},
     {"cli"},
+    {"__init__"},
     {"experiments"},
     {"training"},
     {"evaluation"},
@@ -20,30 +25,52 @@ LAYERS = [
 ]
 DEPTH = {name: depth for depth, row in enumerate(LAYERS) for name in row}
 SOURCE = Path(coterie.__file__).parent
+MODULES = {path.relative_to(SOURCE).with_suffix("").parts: path for path in SOURCE.rglob("*.py")}
+
+
+def module_of(name):
+    """The file that holds a dotted name, as the parts of its path."""
+    while name not in MODULES and (*name, "__init__") not in MODULES:
+        name = name[:-1]
+    return name if name in MODULES else (*name, "__init__")
 
 
 def imports():
-    for path in SOURCE.rglob("*.py"):
-        home = path.relative_to(SOURCE).parts[0].removesuffix(".py")
+    """Pairs of modules, wherever the import stands: in a function, or for the type checker."""
+    for module, path in MODULES.items():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert not getattr(node, "level", 0), f"{path} has a relative import"
                 stem = [node.module] if isinstance(node, ast.ImportFrom) else []
                 for alias in node.names:
                     package, *inside = ".".join([*stem, alias.name]).split(".")
-                    if package == "coterie" and inside:  # a public name comes from the top
-                        yield path, home, inside[0] if inside[0] in DEPTH else "__init__"
+                    if package == "coterie":
+                        yield module, module_of(tuple(inside))
 
 
 def test_imports_point_one_way():
-    found = list(imports())
+    found = [(a[0], b[0]) for a, b in imports()]
     assert len(found) > 100
-    assert [x for x in found if x[1] != x[2] and DEPTH[x[1]] >= DEPTH[x[2]]] == []
+    assert [(a, b) for a, b in found if a != b and DEPTH[a] >= DEPTH[b]] == []
+
+
+def test_the_files_and_folders_in_a_package_form_no_cycle():
+    graph = defaultdict(set)
+    for a, b in imports():
+        parting = next(depth for depth, (x, y) in enumerate(zip(a, b, strict=False), 1) if x != y)
+        graph[a[:parting]].add(b[:parting])
+    assert len(list(TopologicalSorter(graph).static_order())) > 100  # it raises at a cycle
 
 
 def test_learners_never_name_an_environment():
-    assert [x for x in imports() if x[1] in ("learners", "runs") and x[2] == "envs"] == []
+    assert [(a, b) for a, b in imports() if a[0] in ("learners", "runs") and b[0] == "envs"] == []
 
 
-def test_the_public_names_exist():
+def test_the_public_names_exist_and_none_is_hidden_by_a_module():
     assert all(getattr(coterie, name) for name in coterie.__all__)
+    assert not set(coterie.__all__) & set(DEPTH)
+
+
+def test_listing_needs_no_jax():
+    script = "import coterie, sys; coterie.listing(); assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 import coterie
 from coterie import EnvSpec, Group, View
+from coterie.learners.ddpg import DDPG
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL = {
@@ -121,3 +122,20 @@ def weights(run):
 
 def timeless(run):
     return [{k: v for k, v in record.items() if k != "seconds"} for record in run.metrics]
+
+
+def network_config(group, seed=0, **settings):
+    learner = DDPG(EnvSpec((group,)), DDPG.Settings(last_layer_init=0.0, **settings))
+    return learner.network_config(np.random.default_rng(seed))
+
+
+def final_return(world, algo, out, steps, **changes):
+    """Of a small run with one-step returns, so that only bootstrapping carries a reward back."""
+    settings = {"learner.hidden": [32, 32], "learner.batch_size": 64, "learner.gamma": 0.9}
+    if coterie.Preset.named(algo).family in ("mappo", "ippo"):
+        settings |= {"run.steps_per_update": 256, "learner.actor_lr": 3e-3, "learner.gae_lambda": 0}
+    else:
+        settings |= {"learner.n_step": 1}
+    settings |= {"run.eval_every": steps, "run.eval_episodes": 400, **changes}
+    run = coterie.train(world, algo=algo, steps=steps, settings=settings, out=out, progress=False)
+    return run.metrics[-1]["return_mean"]

@@ -12,7 +12,7 @@ from pettingzoo.utils.conversions import parallel_to_aec
 from toy_envs import unbounded_box
 
 from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
-from coterie.envs.check import survey
+from coterie.envs.check import check_environment
 from coterie.errors import InputError, RunError
 from coterie.spec import Speaker
 
@@ -361,7 +361,7 @@ def test_an_environment_that_cannot_draw_says_how_to():
 
 
 def test_check_finds_nothing_in_a_correct_environment():
-    found = json.loads(json.dumps(survey(PettingZooEnvironment(toys.Masked), steps=25)))
+    found = json.loads(json.dumps(check_environment(PettingZooEnvironment(toys.Masked), steps=25)))
     assert (found["agents"], found["episode_lengths"]) == (["agent_0", "agent_1"], [10, 10])
     assert (found["breaches"], found["error"]) == ([], None)
     assert found["groups"][0]["action_space"] == "Discrete(5)" and found["steps_per_second"] > 0
@@ -379,7 +379,7 @@ def test_check_finds_nothing_in_a_correct_environment():
 )
 def test_check_lists_space_violations_without_raising(field, value, kind, shown, fatal):
     factory = partial(toys.Faulty, field, value, at=2, observation_space=Box(-1, 1, (3,)), length=5)
-    found = survey(PettingZooEnvironment(factory), steps=12)
+    found = check_environment(PettingZooEnvironment(factory), steps=12)
     (violation,) = found["breaches"]
     expected = {"agent": "agent_1", "field": field, "step": 2, "kind": kind, "value": shown}
     assert violation.items() >= {**expected, "count": 2}.items()

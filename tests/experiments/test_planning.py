@@ -11,7 +11,7 @@ import pytest
 
 import coterie
 from coterie import InputError, RunError, cli
-from coterie._internal.digest import digest
+from coterie._internal.fingerprints import object_digest
 from coterie.experiments.sweep import local
 from coterie.experiments.sweep.job import Failure, Job
 from coterie.experiments.sweep.plan import plan_sweep
@@ -197,7 +197,7 @@ def make(n=1):
     def of(source):
         scope = {"__name__": "__main__"}
         exec(source, scope)
-        return digest(scope["make"])
+        return object_digest(scope["make"])
 
     assert of(script) == of("\n\n" + script.replace("3, 5", "3, 6"))
     edits = [("3, 5", "4, 5"), ("speed = 1", "speed = 2"), ("* 2", "* 3"), ("n=1", "n=2")]
@@ -207,7 +207,11 @@ def make(n=1):
         return lambda: value
 
     for bind in (closure, lambda value: functools.partial(coterie.parallel_env, name=value)):
-        assert digest(bind(np.zeros(2))) == digest(bind(np.zeros(2))) != digest(bind(np.ones(2)))
+        assert (
+            object_digest(bind(np.zeros(2)))
+            == object_digest(bind(np.zeros(2)))
+            != object_digest(bind(np.ones(2)))
+        )
 
 
 def test_cores_are_shared_out():
@@ -225,7 +229,7 @@ def test_as_many_run_at_once_as_cores_memory_and_disk_allow(
 ):
     class Idle:
         def __init__(self, cores):
-            self.channel = self.give = self.close = lambda *_: None
+            self.channel = self.send = self.kill = lambda *_: None
 
         def outcome(self, jobs):
             return [Failure("as planned")]

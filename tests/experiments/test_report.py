@@ -185,8 +185,8 @@ def test_a_report_never_runs_the_users_code(fabricate, tmp_path, monkeypatch):
     fabricate("own-environment")
     fabricate("own-mixer", environment="spread", learner={"mixer": "mine.py:Mixer"})
     coterie.report(tmp_path)
-    assert not watched
-    assert Page(tmp_path / "report.html").text.count("never runs your own code") == 2
+    assert [run.path.name for run in watched] == ["own-mixer"]  # `watch` runs no part
+    assert Page(tmp_path / "report.html").text.count("never runs your own code") == 1
 
 
 def test_a_failure_to_animate_does_not_lose_the_report(fabricate):

@@ -1,45 +1,28 @@
 """Each algorithm solves a task whose answer is known."""
 
 import pytest
-from tiny_worlds import EXAMPLES, LateRoles, Recall, Roles
+from tiny_worlds import EXAMPLES, LateRoles, Recall, Roles, final_return
 
 import coterie
-from coterie.config.presets import PRESETS, Preset
+from coterie.config.presets import PRESETS
 
 DISCRETE_ONLY = ("qmix", "vdn", "iql")
-
-
-def final_return(world, algo, out, steps, **changes):
-    settings = {"learner.hidden": [32, 32], "learner.batch_size": 64, "run.eval_episodes": 400}
-    if Preset.named(algo).learner == "on-policy":
-        settings |= {"run.steps_per_update": 256, "learner.actor_lr": 3e-3}
-    settings |= {"run.eval_every": steps, **changes}
-    run = coterie.train(world, algo=algo, steps=steps, settings=settings, out=out, progress=False)
-    return run.metrics[-1]["return_mean"]
-
-
-def one_step_returns(algo, gamma=0.9):
-    on_policy = Preset.named(algo).learner == "on-policy"
-    return {
-        "learner.gamma": gamma,
-        **({"learner.gae_lambda": 0} if on_policy else {"learner.n_step": 1}),
-    }
 
 
 @pytest.mark.parametrize("algo", PRESETS)
 def test_like_agents_take_opposite_roles_for_a_reward_that_comes_two_steps_later(algo, tmp_path):
     world = LateRoles(discrete=algo in DISCRETE_ONLY)
-    assert final_return(world, algo, tmp_path, 48_000, **one_step_returns(algo)) > -0.03
+    assert final_return(world, algo, tmp_path, 48_000) > -0.03
 
 
 @pytest.mark.parametrize("algo", ["facmac", "masac", "mappo"])
 def test_the_same_with_choices_in_place_of_moves(algo, tmp_path):
-    assert final_return(LateRoles(True), algo, tmp_path, 32_000, **one_step_returns(algo)) == 0
+    assert final_return(LateRoles(True), algo, tmp_path, 32_000) == 0
 
 
 @pytest.mark.parametrize("algo", ["maddpg", "comix-naf"])
 def test_that_task_is_not_learned_without_bootstrapping(algo, tmp_path):
-    assert final_return(LateRoles(), algo, tmp_path, 48_000, **one_step_returns(algo, 0)) < -0.1
+    assert final_return(LateRoles(), algo, tmp_path, 48_000, **{"learner.gamma": 0}) < -0.1
 
 
 def test_a_users_preset_and_mixer_learn_and_the_policy_loads_without_their_file(tmp_path):

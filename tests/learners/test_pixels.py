@@ -5,15 +5,15 @@ import numpy as np
 from tiny_worlds import SMALL_REPLAY
 
 import coterie
-from coterie.evaluation.api import reopen
+from coterie.evaluation.api import open_run
 
 
 def test_an_action_depends_on_the_agents_picture_and_vector_and_on_nothing_else(tmp_path):
     settings = {**SMALL_REPLAY, "env.image_size": 16}
     run = coterie.train("reference-3d", steps=160, settings=settings, out=tmp_path, progress=False)
-    opened = reopen(run, False, None, None)
-    simulator = opened.environment.vector_env(8, 40)
-    here, elsewhere = (jax.tree.map(np.array, simulator.reset(seed)) for seed in (0, 1))
+    opened = open_run(run, False, None, None)
+    env = opened.environment.vector_env(8, 40)
+    here, elsewhere = (jax.tree.map(np.array, env.reset(seed)) for seed in (0, 1))
     (ours,), (theirs,) = here.observations, elsewhere.observations
 
     def first_robot(view):

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from coterie.learners.replay import Experience, Replay
+from coterie.learners.replay import Experience, ReplayBuffer
 from coterie.spec import Transition, View
 
 COPIES, LENGTHS = 3, np.array([2, 3, 100])  # each copy's episodes have their own length
@@ -18,7 +18,7 @@ def transition(time):
 
 
 def filled(rows, rounds, change=lambda time, row: row):
-    replay = Replay(jax.tree.map(lambda leaf: leaf[0], transition(0)), rows, COPIES, None)
+    replay = ReplayBuffer(jax.tree.map(lambda leaf: leaf[0], transition(0)), rows, COPIES, None)
     storage, add = replay.empty(), jax.jit(replay.add)
     for time in range(rounds):
         storage = add(storage, time, change(time, transition(time)))
@@ -28,7 +28,7 @@ def filled(rows, rounds, change=lambda time, row: row):
 @pytest.mark.parametrize(("rounds", "times"), [(4, range(4)), (13, range(7, 13))])
 def test_all_fields_of_a_sample_agree_and_only_kept_rows_are_drawn(rounds, times):
     experience = filled(6, rounds)
-    batch = experience.steps(*experience.draw(jax.random.key(0), 400, 1), 1, 0.5)
+    batch = experience.transitions(*experience.random_starts(jax.random.key(0), 400, 1), 1, 0.5)
     code = np.asarray(batch.reward)
     np.testing.assert_array_equal(batch.view.observations[0].vector[..., 0], code)
     np.testing.assert_array_equal(batch.next_view.observations[0].vector[..., 0], code + 1)
@@ -38,23 +38,25 @@ def test_all_fields_of_a_sample_agree_and_only_kept_rows_are_drawn(rounds, times
 
 
 def test_windows_never_reach_past_the_newest_row():
-    starts, _ = filled(6, 13).draw(jax.random.key(0), 400, 3)
+    starts, _ = filled(6, 13).random_starts(jax.random.key(0), 400, 3)
     assert set(np.asarray(starts)) == {7, 8, 9, 10}
 
 
 def test_n_step_returns_stop_at_an_episodes_end():
-    batch = filled(6, 13).steps(jnp.array([7, 7, 10]), jnp.arange(3), 3, 0.5)
+    batch = filled(6, 13).transitions(jnp.array([7, 7, 10]), jnp.arange(3), 3, 0.5)
     rewards = [7, 1007 + 0.5 * 1008, 2010 + 0.5 * 2011 + 0.25 * 2012]
     np.testing.assert_allclose(batch.reward[0], rewards)
     np.testing.assert_allclose(batch.discount, [0.5, 0.25, 0.125])
     np.testing.assert_allclose(batch.next_view.observations[0].vector[0, :, 0], [8, 1009, 2013])
+    np.testing.assert_allclose(batch.inner_discounts, [[0, 0.5, 0.5], [0, 0, 0.25]])
+    assert batch.inner_views.observations[0].vector[0, :, 2, 0].tolist() == [2011, 2012]
 
 
-def test_n_step_returns_stop_before_a_void_step():
-    def void(time, row):
+def test_n_step_returns_stop_before_a_diverged_step():
+    def diverge(time, row):
         return row._replace(view=row.view._replace(alive=row.view.alive & (time != 2)))
 
-    batch = filled(6, 5, void).steps(jnp.array([0]), jnp.array([2]), 4, 0.5)
+    batch = filled(6, 5, diverge).transitions(jnp.array([0]), jnp.array([2]), 4, 0.5)
     assert batch.reward[0, 0] == 2000 + 0.5 * 2001
     assert batch.discount[0] == 0.25
 

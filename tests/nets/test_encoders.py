@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_worlds import box
+from tiny_worlds import box, network_config
 
-from coterie.nets.blueprint import Blueprint
-from coterie.nets.encoder import Encoder
-from coterie.nets.scaling import Moments, ValueScale
-from coterie.nets.vision import batch_renorm, neighbourhoods, patches
-from coterie.spec import EnvSpec, Group, Observation
+from coterie.nets.encoders.extractor import FeatureExtractor
+from coterie.nets.encoders.images import neighbourhoods, patches
+from coterie.nets.layers import batch_renorm
+from coterie.nets.normalisation import RunningMeanVariance, ValueNormaliser
+from coterie.spec import Group, Observation
 
 rng = np.random.default_rng(0)
 
 
 def test_training_sequences_match_acting_and_never_cross_an_episodes_end():
     group = Group(("a", "b"), box(3), box(1))
-    encoder = Encoder(group, Blueprint(EnvSpec((group,)), rng, (4,), memory=5))
+    encoder = FeatureExtractor(group, network_config(group, memory="gru", memory_size=5))
     seen = rng.normal(size=(2, 6, 1, 3)).astype("float32")
     keep = np.broadcast_to((np.arange(6) != 2)[:, None], (2, 6, 1))
     unrolled, _ = encoder.unroll(Observation(seen), None, keep)
@@ -59,10 +59,10 @@ def test_batch_renormalisation_gives_running_values_and_batch_normalisations_gra
 def test_running_moments_are_those_of_the_living_at_any_scale(seed, scale):
     draws = np.random.default_rng(seed)
     x, alive = scale * (5 + draws.normal(size=(2, 40, 3))), draws.random((2, 40)) < 0.7
-    moments, absorb = Moments.blank(1, 3), jax.jit(Moments.absorb)
+    moments, update = RunningMeanVariance.init(1, 3), jax.jit(RunningMeanVariance.update)
     for half in (slice(20), slice(20, 40)):
-        moments = absorb(moments, x[:, half], alive[:, half])
-    standard = np.asarray(jax.jit(Moments.standardise)(moments, x))[alive]
+        moments = update(moments, x[:, half], alive[:, half])
+    standard = np.asarray(jax.jit(RunningMeanVariance.standardise)(moments, x))[alive]
     np.testing.assert_allclose([standard.mean(0), standard.std(0) - 1], 0, atol=1e-3)
 
 
@@ -73,12 +73,12 @@ def test_rescaled_rewards_ignore_size_and_offset_and_keep_the_true_values():
     )
 
     def fit(reward):
-        scale = ValueScale.blank(1).absorb(reward, discount, np.ones((1, 500)))
-        return scale, scale.rescale(reward, discount)
+        scale = ValueNormaliser.init(1).update(reward, discount, np.ones((1, 500)))
+        return scale, scale.normalise_reward(reward, discount)
 
     (_, plain), (scale, shifted) = fit(reward), fit(1000 * reward + 5000)
     np.testing.assert_allclose(plain, shifted, atol=5e-3)
     # A critic that settles on r' / (1 - γ) stands for r / (1 - γ).
     np.testing.assert_allclose(
-        scale.level + scale.unit * shifted / 0.1, 10_000 * reward + 50_000, rtol=1e-3, atol=1
+        scale.mean + scale.std * shifted / 0.1, 10_000 * reward + 50_000, rtol=1e-3, atol=1
     )

@@ -2,14 +2,16 @@ import jax
 import numpy as np
 import pytest
 
-from coterie.nets.layers import ANYONE, Linear, Owners
+from coterie.nets.layers import SHARED, Linear, ParameterSharing
 
 
-@pytest.mark.parametrize("owners", [ANYONE, Owners(weights=2), Owners(identities=2)])
+@pytest.mark.parametrize(
+    "sharing", [SHARED, ParameterSharing(separate=2), ParameterSharing(identities=2)]
+)
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 5), (5, 3)])
-def test_a_layer_and_its_gradients_are_those_of_the_formula(owners, inputs, outputs):
+def test_a_layer_and_its_gradients_are_those_of_the_formula(sharing, inputs, outputs):
     rng = np.random.default_rng(0)
-    layer = Linear(inputs, outputs, rng, owners)
+    layer = Linear(inputs, outputs, rng, sharing)
     x, dy = (rng.standard_normal((2, 4, 6, n)).astype("float32") for n in (inputs, outputs))
 
     @jax.jit
@@ -24,7 +26,7 @@ def test_a_layer_and_its_gradients_are_those_of_the_formula(owners, inputs, outp
     for found, expected in [
         (y, np.einsum("atbi,aio->atbo", x, weight) + bias),
         (dx, np.einsum("atbo,aio->atbi", dy, weight)),
-        (gradient.weight, weights if owners.weights else weights.sum(0)),
-        (gradient.bias, biases if any(owners) else biases.sum(0)),
+        (gradient.weight, weights if sharing.separate else weights.sum(0)),
+        (gradient.bias, biases if any(sharing) else biases.sum(0)),
     ]:
         np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -3,16 +3,22 @@
 import jax
 import numpy as np
 
-from coterie.learners.kinds import build_learner
-from coterie.learners.settings import KINDS
-from coterie.runs.policy import SavedPolicy
+from coterie.learners.registry import learner_class
+from coterie.nets.policy import JointPolicy
+from coterie.runs.saved_policy import SavedPolicy, architecture_of
 from coterie.spec import EnvSpec
 
 
-def save_team(folder, *groups, kind="actor-critic", **settings):
+def save_team(folder, *groups, **settings):
+    random_team(*groups, **settings).save(path := folder / "policy.safetensors")
+    return path
+
+
+def random_team(*groups, kind="actor-critic", **settings):
     spec, rng = EnvSpec(groups), np.random.default_rng(0)
     usual = {"hidden": [8, 8], "last_layer_init": 1.0, "normalise_observations": True}
-    settings = KINDS[kind].parse(usual | settings)
+    built = learner_class(kind, settings)
+    learner = built(spec, built.Settings.parse(usual | settings))
 
     def unlike_the_others(leaf):
         """Statistics start alike for all agents, which would hide a mix-up."""
@@ -20,7 +26,6 @@ def save_team(folder, *groups, kind="actor-critic", **settings):
             leaf * rng.uniform(0.5, 1.5, leaf.shape) + rng.uniform(0, 0.02, leaf.shape)
         )
 
-    team = jax.device_get(build_learner(spec, settings).blank_team())
-    path = folder / "policy.safetensors"
-    SavedPolicy(jax.tree.map(unlike_the_others, team), spec, settings).save(path)
-    return path
+    policy = JointPolicy(learner.policy_networks(rng), learner.observation_normalisers())
+    policy = jax.tree.map(unlike_the_others, jax.device_get(policy))
+    return SavedPolicy(policy, spec, architecture_of(learner, policy))

@@ -22,8 +22,8 @@ from coterie._internal.compilation import random_key
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
 from coterie.learners.replay import Experience
-from coterie.runs.checkpoint import Checkpoints
-from coterie.runs.policy import SavedPolicy
+from coterie.runs.checkpoint import Checkpointer
+from coterie.runs.saved_policy import SavedPolicy
 from coterie.training.loop import Loop
 
 ROUNDS, WARM_UP = 800, 666
@@ -36,13 +36,13 @@ def loop(awkward):
 
 @pytest.fixture(scope="module")
 def storage(awkward, loop):
-    return Checkpoints(awkward.run.path / "checkpoint", loop.replay).load().storage
+    return Checkpointer(awkward.run.path / "checkpoint", loop.buffer).load().storage
 
 
 @pytest.fixture(scope="module")
 def replay(loop, storage):
     """Every stored transition, shaped (rounds, copies, ...)."""
-    rows = jax.jit(loop.replay.get)(storage, np.arange(ROUNDS)[:, None], np.arange(3))
+    rows = jax.jit(loop.buffer.get)(storage, np.arange(ROUNDS)[:, None], np.arange(3))
     return jax.device_get(rows)
 
 
@@ -88,15 +88,15 @@ def test_open_and_empty_ranges_train_with_finite_weights(awkward):
     assert moves.dtype == OPEN.dtype and np.isfinite(moves).all()
     assert (np.ptp(moves, axis=0) > 5).tolist() == [True, True, True, False]
     assert awkward.run.metrics[-1]["updates"] > 20
-    assert all(np.isfinite(x).all() for x in jax.tree.leaves(SavedPolicy.load(awkward.run).team))
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(SavedPolicy.load(awkward.run).policy))
 
 
 def test_nested_actions_keep_their_form_and_every_head_learns(awkward, loop):
     assert {type(action) for action in actions_of(SCOUT, awkward.received)} == {dict}
     assert {type(action) for action in actions_of(LATE, awkward.received)} == {tuple}
-    teams = (loop.init().learner.team, SavedPolicy.load(awkward.run).team)
+    teams = (loop.init().learner.joint_policy, SavedPolicy.load(awkward.run).policy)
     for index, group in enumerate(loop.spec.groups):
-        first, last = (np.asarray(team.brains[index].trunks[0].layers[-1].bias) for team in teams)
+        first, last = (np.asarray(team.networks[index].nets[0].head.bias) for team in teams)
         assert all((first != last)[branch.columns].all() for branch in group.branches)
 
 
@@ -135,11 +135,11 @@ def test_an_absent_agent_adds_no_loss(loop, replay):
     def updated(reward):
         rows = replay._replace(reward=reward)
         storage, _ = jax.lax.scan(
-            lambda storage, row: (loop.replay.add(storage, *row), None),
-            loop.replay.empty(),
+            lambda storage, row: (loop.buffer.add(storage, *row), None),
+            loop.buffer.empty(),
             (np.arange(ROUNDS), rows),
         )
-        experience = Experience(loop.replay, storage, ROUNDS)
+        experience = Experience(loop.buffer, storage, ROUNDS)
         return loop.learner.update(learner, experience, 2400.0, random_key(0)).critic
 
     def changes(where):
@@ -203,8 +203,8 @@ def test_evaluation_is_the_loaded_policy_whatever_the_noise_and_seed(awkward, tm
     run = coterie.Run(shutil.copytree(awkward.run, tmp_path / "run"))
     saved, expected = SavedPolicy.load(run), play(coterie.load(run), tag=4)
     for seed, noise in enumerate([0.0, 5.0]):
-        noisy = saved.settings.model_copy(update={"noise": noise})
-        saved._replace(settings=noisy).save(run.policy_file())
+        saved.architecture["settings"]["noise"] = noise
+        saved.save(run.policy_file())
         config = run.config
         config["learner"]["noise"] = noise
         (run.path / "config.toml").write_text(tomli_w.dumps(config))
@@ -218,15 +218,15 @@ def test_evaluation_is_the_loaded_policy_whatever_the_noise_and_seed(awkward, tm
 def test_init_takes_the_networks_and_masks_hold_against_huge_logits(awkward, tmp_path):
     start = coterie.Run(shutil.copytree(awkward.run, tmp_path / "start"))
     saved = SavedPolicy.load(start)
-    huge = jax.tree.map(lambda weights: 1e4 * weights, saved.team.brains)
-    saved._replace(team=saved.team._replace(brains=huge)).save(start.policy_file())
+    huge = jax.tree.map(lambda weights: 1e4 * weights, saved.policy.networks)
+    saved._replace(policy=saved.policy._replace(networks=huge)).save(start.policy_file())
     words = [f"--config={start}/config.toml", f"--init={start}", f"--out={tmp_path}/next"]
     assert cli.run(["train", *words, "--steps=4002"]) == 0
     run = coterie.Run(tmp_path / "next")
     assert [record["step"] for record in run.metrics] == [2100, 4002]
     assert run.metrics[0]["updates"] == awkward.run.metrics[0]["updates"]
     for found, wanted in zip(
-        *map(jax.tree.leaves, (SavedPolicy.load(run).team.brains, huge)), strict=True
+        *map(jax.tree.leaves, (SavedPolicy.load(run).policy.networks, huge)), strict=True
     ):
         np.testing.assert_allclose(found, wanted, atol=1)
 

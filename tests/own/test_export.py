@@ -12,14 +12,17 @@ import onnx
 import pytest
 from gymnasium import spaces
 from own.playgrounds import MOVE, OPEN
-from own.teams import save_team
+from own.teams import random_team, save_team
+from tiny_worlds import EXAMPLES
 
 import coterie
 from coterie import cli
 from coterie.exporting.translation import to_onnx
-from coterie.runs.policy import SavedPolicy
+from coterie.nets.policy import initial_memory
+from coterie.runs.recorded_policy import RecordedPolicy, record_policy
+from coterie.runs.saved_policy import SavedPolicy
 from coterie.spec import Group, Observation
-from coterie.spec.spaces import leaves, pick
+from coterie.spec.spaces import get_at_path, leaves
 
 RUNTIME = """
 import pickle, sys
@@ -77,6 +80,8 @@ ODD_CONTROLS = spaces.Tuple(
 )
 MOVERS, WATCHERS = Group(PAIR, VECTOR, MOVE), Group(PAIR, PICTURES, MOVE, max_pixels=500)
 Q = {"kind": "q-learning"}
+OWN = Path(__file__).parents[1] / "parts" / "own_parts.py"
+RESIDUAL = {"torso": f"{EXAMPLES}/own_torso.py:Torso"}
 CASES = {
     "every space": (Group(PAIR, FIELDS, CONTROLS, masks="info"), {}),
     "identities and memory": (MOVERS, {"share": True, "memory": "gru", "actor_layer_norm": True}),
@@ -90,13 +95,20 @@ CASES = {
     "amortised": (MOVERS, Q | {"maximiser": "amortised", "share": True}),
     "naf": (MOVERS, Q | {"maximiser": "naf"}),
     "tabulated": (Group(PAIR, VECTOR, SWITCHES, "observation"), Q | {"maximiser": "enumerate"}),
+    "own torso": (Group(PAIR, FIELDS, CONTROLS, masks="info"), RESIDUAL | {"memory": "gru"}),
+    "own shared torso": (MOVERS, {"torso": f"{OWN}:StockTorso", "share": True}),
+    "own torso, cem": (MOVERS, Q | RESIDUAL),
+    "own encoder": (MOVERS, {"encoder": f"{OWN}:AttentionEncoder"}),
+    "own image encoder": (WATCHERS, {"image_encoder": f"{OWN}:PoolingEncoder"}),
 }
 
 
 def named(root, space, values):
     """A batch of values, as one array for each field, under the names that the manual gives."""
     return {
-        ".".join([root, *map(str, path)]): np.array([pick(v, path) for v in values], leaf.dtype)
+        ".".join([root, *map(str, path)]): np.array(
+            [get_at_path(v, path) for v in values], leaf.dtype
+        )
         for path, leaf in leaves(space)
     }
 
@@ -149,22 +161,37 @@ def assert_agree(found, wanted):
 def test_every_kind_of_policy_agrees_with_load(tmp_path, case):
     group, settings = CASES[case]
     path = save_team(tmp_path, group, **settings)
-    team = SavedPolicy.load(path).team
+    team = random_team(group, **settings).policy
 
     @jax.jit
     def values(observations, actions):
-        seen = team.scales[0](Observation(jax.numpy.stack([observations] * 2)))
+        seen = team.normalisers[0](Observation(jax.numpy.stack([observations] * 2)))
         units = 2 * (actions - MOVE.low) / (MOVE.high - MOVE.low) - 1
-        return team.brains[0].value(seen.vector, jax.numpy.stack([units] * 2))
+        return team.networks[0].value(seen.vector, jax.numpy.stack([units] * 2))
 
     for agent, inputs, found, wanted in compared(path, tmp_path):
         assert any(np.ptp(batch, axis=0).any() for batch in wanted.values())
-        if case in ("cem", "amortised"):  # a search may break a near tie either way
+        if case.endswith(("cem", "amortised")):  # a search may break a near tie either way
             found, wanted = (
                 {"value": np.asarray(values(inputs["observation"], x["action"]))[PAIR.index(agent)]}
                 for x in (found, wanted)
             )
         assert_agree(found, wanted)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_recorded_policy_acts_as_the_policy_does(case):
+    group, settings = CASES[case]
+    saved, rng = random_team(group, **settings), np.random.default_rng(0)
+    recorded = RecordedPolicy.of(record_policy(saved.policy, saved.spec), saved.arrays())
+    memory = initial_memory(saved.spec, recorded.memory_sizes, 5)
+    inputs = jax.tree.map(
+        lambda x: (3 * rng.random(x.shape)).astype(x.dtype), ((group.zeros(5),), memory)
+    )
+    expected, found = jax.jit(lambda *both: [x.greedy(*inputs) for x in both])(
+        saved.policy, recorded
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
 
 
 def test_a_trained_team_agrees_with_load(awkward, tmp_path):
@@ -211,5 +238,5 @@ def test_a_missing_extra_and_a_bad_folder_are_explained(tmp_path, monkeypatch):
 
 
 def test_a_primitive_with_no_translation_is_named():
-    with pytest.raises(coterie.RunError, match="'erf'"):
-        to_onnx(lambda x: [jax.lax.erf(x)], {"x": jax.ShapeDtypeStruct((2,), "float32")}, ["y"])
+    with pytest.raises(coterie.RunError, match="'lgamma'"):
+        to_onnx(lambda x: [jax.lax.lgamma(x)], {"x": jax.ShapeDtypeStruct((2,), "float32")}, ["y"])

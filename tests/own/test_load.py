@@ -80,6 +80,11 @@ def test_loading_runs_no_code_that_the_file_names(tmp_path):
     path = save_team(tmp_path, TEAM[0], kind="q-learning", maximiser="naf")
     (tmp_path / "mixer.py").write_text("raise SystemExit('this file was run')")
     arrays, notes = load_arrays(path)
-    notes["settings"]["mixer"] = f"{tmp_path}/mixer.py:Mixer"
+    notes["settings"] |= dict.fromkeys(
+        ["mixer", "torso", "optimiser"], f"{tmp_path}/mixer.py:Mixer"
+    )
     save_arrays(path, arrays, notes)
     assert LINE.contains(coterie.load(path)({0: HERE})[0])
+    save_arrays(path, arrays, notes | {"learner": f"{tmp_path}/mixer.py:Learner"})
+    with pytest.raises(coterie.InputError, match="not built in"):
+        coterie.load(path)

@@ -18,7 +18,7 @@ import coterie
 from coterie import cli
 from coterie._internal import plugins
 from coterie.evaluation.evaluator import Evaluator
-from coterie.runs.policy import SavedPolicy
+from coterie.runs.saved_policy import SavedPolicy
 
 METRONOME = "own.playgrounds:Metronome"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -71,7 +71,7 @@ def stopped(tmp_path_factory):
 @pytest.mark.parametrize(("ending", "value"), [("time", 10), ("death", 1 / (1 - 0.9 * 0.8))])
 def test_values_bootstrap_past_a_time_limit_but_not_past_a_termination(tmp_path, ending, value):
     run = train(Metronome, tmp_path, 2000, VALUES | {"env.ending": ending, "learner.n_step": 1})
-    utility = SavedPolicy.load(run).team.brains[0]
+    utility = SavedPolicy.load(run).policy.networks[0]
     # A constant observation is standardised to zero.
     np.testing.assert_allclose(utility.net(np.zeros((2, 2), np.float32)), value, rtol=0.1)
 

@@ -53,7 +53,7 @@ def test_rounds_recorded_together_equal_rounds_recorded_one_by_one(tmp_path, mon
     changes = {"run.eval_episodes": 1, "run.max_episode_steps": 7, "run.steps_per_update": 28}
     changes |= {"algo": "ddpg", "learner.memory": "gru", "learner.sequence_length": 2}
     together = train(tmp_path / "a", 800, "hopper-3x1", changes)
-    monkeypatch.setattr(collectors, "HELD_ROUNDS", 1)
+    monkeypatch.setattr(collectors, "PENDING_ROUNDS", 1)
     assert everything(together) == everything(train(tmp_path / "b", 800, "hopper-3x1", changes))
     assert together.metrics[-1]["updates"] == (800 - 64) // 28
 

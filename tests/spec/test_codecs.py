@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coterie.spec import ActionCodec, ObservationCodec
-from coterie.spec.spaces import SpaceMismatch, leaves, pick, space_from_json, space_to_json
+from coterie.spec.spaces import SpaceMismatch, get_at_path, leaves, space_from_json, space_to_json
 
 SHAPES = st.sampled_from([(), (1,), (3,), (2, 2)])
 SEEDS = st.integers(0, 2**16)
@@ -52,7 +52,9 @@ def sample(space, seed):
 
 def assert_close(space, actual, expected):
     for path, _ in leaves(space):
-        np.testing.assert_allclose(pick(actual, path), pick(expected, path), rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(
+            get_at_path(actual, path), get_at_path(expected, path), rtol=1e-5, atol=1e-5
+        )
 
 
 @given(SPACES, SEEDS, st.sampled_from([0.5, 1e6]))
@@ -134,14 +136,14 @@ def test_the_unit_range_spans_a_box_and_whole_numbers_share_it_equally():
     ],
 )
 def test_masks_land_on_their_columns(space, mask, expected):
-    assert "".join(map(str, ActionCodec(space).legal(mask).astype(int))) == expected
+    assert "".join(map(str, ActionCodec(space).legal_mask(mask).astype(int))) == expected
 
 
 def test_a_mask_of_the_wrong_size_is_refused():
     with pytest.raises(
         SpaceMismatch, match=r"action_mask has 1 entries, but Discrete\(3\) needs 3"
     ):
-        ActionCodec(Discrete(3)).legal([1])
+        ActionCodec(Discrete(3)).legal_mask([1])
 
 
 def test_images_stay_uint8_with_channels_last_and_shrink_by_block_means():

@@ -31,16 +31,16 @@ def curriculum(**flags):
     ],
 )
 def test_the_thesis_curricula_end_on_the_full_task(name, dial, values):
-    assert curriculum(curriculum=name).dials[dial].tolist() == values
+    assert curriculum(curriculum=name).values[dial].tolist() == values
 
 
 @pytest.mark.parametrize(("share", "stage"), [(0.49, 0), (0.5, 1)])
 def test_a_stage_ends_on_success_in_training_episodes(share, stage):
     plan = curriculum(stages=[{"env": {"goal_choices": 1}, "success": 0.5}])
     step = Step(None, None, np.ones(200, bool), None, {}, {"success": np.full(200, share)})
-    once = plan.after(plan.start(), step)
+    once = plan.update(plan.init(), step)
     assert once.stage == 0  # too few episodes to judge
-    assert plan.after(once, step).stage == stage
+    assert plan.update(once, step).stage == stage
 
 
 def test_stages_show_in_the_log_survive_a_resume_and_leave_evaluation_alone(tmp_path):

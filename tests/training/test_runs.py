@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from tiny_worlds import SMALL_REPLAY, Roles, timeless, weights
 
 import coterie
-from coterie.runs.policy import SavedPolicy
+from coterie.runs.saved_policy import SavedPolicy
 
 
 def train(out, env="reference", steps=1600, changes=None, **more):

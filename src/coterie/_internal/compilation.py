@@ -51,8 +51,10 @@ def barrier(x: Array) -> Array:
     return jax.lax.optimization_barrier(x)
 
 
-def drawn(distribution: Callable[..., Array], key: PRNGKeyArray, shape: Sequence[int]) -> Array:
-    """`distribution(key, shape)`, drawn in one row: a short last axis would not be vectorised."""
+def sample_flat(
+    distribution: Callable[..., Array], key: PRNGKeyArray, shape: Sequence[int]
+) -> Array:
+    """`distribution(key, shape)`, sampled in one row: a short last axis is not vectorised."""
     return barrier(distribution(key, (math.prod(shape),))).reshape(shape)
 
 

@@ -1,22 +1,32 @@
 """Finding a user's own code by name: `package.module:thing` or `path/to/file.py:thing`."""
 
-import hashlib
 import importlib
-import inspect
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from coterie._internal.fingerprints import digest, file_digest, object_digest
 from coterie.errors import InputError, unknown
+
+_GIVEN: dict[str, Any] = {}  # by the names that `reference_to` made up
 
 
 def is_reference(name: str) -> bool:
-    return ":" in name or name.endswith(".py")
+    """Whether this names a user's own code, and not something built in."""
+    return ":" in name or name.endswith(".py") or name.startswith("<")
+
+
+def looks_like_code(text: str) -> bool:
+    """The same for a setting that may hold any text: only a well-formed reference counts."""
+    return bool(re.fullmatch(r"(.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*|<\w+-\w+>", text))
 
 
 def load(reference: str) -> Any:
     """The object that `reference` names. An error inside the user's code is raised as it is."""
+    if reference.startswith("<"):
+        return _given(reference)
     where, _, name = reference.rpartition(":")
     if not where or not name.isidentifier():
         raise InputError(f"'{reference}' needs a name after a colon, as in my_file.py:make.")
@@ -26,8 +36,8 @@ def load(reference: str) -> Any:
     return getattr(module, name)
 
 
-def anchor(reference: str) -> str:
-    """A name as it is saved: a built-in one in lower case, and a file's fit for any folder."""
+def canonical(reference: str) -> str:
+    """A name as it is saved: a built-in one in lower case, and a file's with its whole path."""
     reference = reference.strip()
     if not is_reference(reference):
         return reference.lower()
@@ -35,27 +45,53 @@ def anchor(reference: str) -> str:
     return f"{Path(where).expanduser().resolve()}:{name}" if where.endswith(".py") else reference
 
 
+def reference_to(thing: Any) -> str:
+    """A name that `load` takes, for a class or a preset that was given as a Python object.
+
+    One from a script or a notebook has no importable name, so only this process can find it.
+    """
+    if (name := importable_name(thing)) is None:
+        name = f"<{getattr(thing, '__name__', type(thing).__name__)}-{object_digest(thing)}>"
+        _GIVEN[name] = thing
+    return name
+
+
+def importable_name(thing: Any) -> str | None:
+    name = getattr(thing, "__name__", "")
+    module = sys.modules.get(getattr(thing, "__module__", ""))
+    # Importing a script again would run it again.
+    if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not thing:
+        return None
+    return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
+
+
 def fingerprint(thing: Any) -> str:
-    """A digest of the file that holds a reference or an object, or else of the object's code."""
-    if isinstance(thing, str):
-        where = thing.rpartition(":")[0]
-        if where.endswith(".py"):
-            return _digest(Path(where).expanduser().read_bytes())
-        thing = load(thing)
-    thing = inspect.unwrap(getattr(thing, "func", thing))  # see through functools.partial
-    thing = thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing)
-    path = getattr(sys.modules.get(thing.__module__), "__file__", None)
-    if path and Path(path).is_file():
-        return _digest(Path(path).read_bytes())
-    return _digest(getattr(getattr(thing, "__code__", None), "co_code", b""))
+    """A digest of the code behind a reference, or behind an object."""
+    if not isinstance(thing, str):
+        return file_digest(thing)
+    if thing.startswith("<"):
+        return thing.rpartition("-")[2].rstrip(">")
+    where = thing.rpartition(":")[0]
+    if where.endswith(".py"):
+        return digest(Path(where).expanduser().read_bytes())
+    return file_digest(load(thing))
 
 
-def _digest(code: bytes) -> str:
-    return hashlib.sha256(code).hexdigest()[:16]
+def _given(reference: str) -> Any:
+    """An object from a script: as it was given, or as the same script has defined it again."""
+    for thing in () if reference in _GIVEN else [*vars(sys.modules["__main__"]).values()]:
+        if reference.startswith(f"<{getattr(thing, '__name__', type(thing).__name__)}-"):
+            reference_to(thing)
+    if reference not in _GIVEN:
+        raise InputError(
+            f"{reference} was defined in a script or a notebook, and this process does not have it "
+            "unchanged. Put it in a file, and name it as file.py:Name."
+        )
+    return _GIVEN[reference]
 
 
 def _import(name: str) -> ModuleType:
-    _search(Path.cwd())
+    _add_to_path(Path.cwd())
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -72,9 +108,9 @@ def _run_file(path: Path) -> ModuleType:
     path = path.resolve()
     source = path.read_bytes()
     # Named by content, so that an edited file is read again and none shadows a real module.
-    name = f"{path.stem}_{_digest(bytes(path) + source)}"
+    name = f"{path.stem}_{digest(bytes(path) + source)}"
     if name not in sys.modules:
-        _search(path.parent)
+        _add_to_path(path.parent)
         module = ModuleType(name)
         module.__file__ = str(path)
         sys.modules[name] = module
@@ -86,7 +122,7 @@ def _run_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def _search(folder: Path) -> None:
+def _add_to_path(folder: Path) -> None:
     """Let the user's code import its neighbours, as it could if it were run as a script."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

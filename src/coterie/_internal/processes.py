@@ -21,14 +21,14 @@ EXIT_SECONDS = 2  # how long a worker gets to end by itself, before it is killed
 
 
 class WorkerDied(Exception):
-    """A worker process ended before it replied. The text is `cause_of` its exit status."""
+    """A worker process ended before it replied. The text says how."""
 
 
 class WorkerProcess:
     """The parent's handle on a process that runs `module`, and exchanges pickles with it."""
 
     def __init__(self, module: str) -> None:
-        self.process, self.channel = spawn(module)
+        self.process, self.channel = _spawn(module)
         self.read_bytes: Callable[[], bytes] = self.channel.recv_bytes
         # Also runs if the handle is garbage-collected, or the parent exits.
         self.close = weakref.finalize(self, _stop, self.channel, self.process)
@@ -42,11 +42,11 @@ class WorkerProcess:
             reply = self.read_bytes()
         except (EOFError, OSError):
             self.close()
-            raise WorkerDied(cause_of(self.process.wait())) from None
+            raise WorkerDied(_cause_of(self.process.wait())) from None
         return pickle.loads(reply)
 
 
-def spawn(module: str) -> tuple[subprocess.Popen[bytes], Connection]:
+def _spawn(module: str) -> tuple[subprocess.Popen[bytes], Connection]:
     """Run a module, which calls `attach` for its end of the channel."""
     parent_end, child_end = Pipe()
     command = [sys.executable, "-P", "-u", "-X", "faulthandler", "-m", module]
@@ -70,7 +70,7 @@ def attach() -> Connection:
     return Connection(descriptor)
 
 
-def cause_of(status: int) -> str:
+def _cause_of(status: int) -> str:
     """How a process ended, to follow its name in a sentence."""
     if status >= 0:
         return f"exited with status {status}"

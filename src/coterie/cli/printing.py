@@ -43,7 +43,7 @@ def training_result(run: "Run") -> None:
         training = f"{last['step']:,} steps in {duration(last['seconds'])}"
         line(f"Done: {headline_scores(last)}, after {training}.", "bold green")
         for agent, speaker in last.get("language", {}).items():
-            if any(min(column) > 0.99 for column in zip(*speaker["matrix"], strict=True)):
+            if speaker.get("constant"):
                 line(f"{agent} is constant: it says one symbol whatever the goal.", "yellow")
     line(f"Run:  {run}")
     line(f"Next: coterie watch {folder}")

@@ -10,7 +10,9 @@ from coterie.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Preset:
-    learner: str  # actor-critic, q-learning or on-policy
+    """An algorithm. It owns its structure, such as its critic; recipes tune it for each task."""
+
+    learner: str | type  # actor-critic, q-learning, on-policy, or a subclass of `Learner`
     description: str = ""
     defines: Mapping[str, Any] = field(default_factory=dict)  # `learner.` keys, without the prefix
     tuned: Mapping[str, Any] = field(default_factory=dict)  # full keys, for that recipe alone
@@ -21,7 +23,7 @@ class Preset:
     @staticmethod
     def named(name: str) -> "Preset":
         """A built-in preset, or a user's own as `file.py:preset`."""
-        if not plugins.is_reference(name := plugins.anchor(name)):
+        if not plugins.is_reference(name := plugins.canonical(name)):
             if name not in PRESETS:
                 raise unknown("algorithm", name, PRESETS)
             return replace(PRESETS[name], family=name)
@@ -29,9 +31,14 @@ class Preset:
             raise InputError(f"{name} must be a coterie.Preset, not {type(preset).__name__}.")
         return preset
 
-    def vary(self, description: str = "", **defines: Any) -> "Preset":
-        """This preset, with some of its `learner.` settings changed."""
-        return replace(self, description=description, defines={**self.defines, **defines})
+    def vary(
+        self, description: str = "", *, learner: str | type | None = None, **defines: Any
+    ) -> "Preset":
+        """This preset, with some of its `learner.` settings changed, or with another learner."""
+        defines = {**self.defines, **defines}
+        return replace(
+            self, learner=learner or self.learner, description=description, defines=defines
+        )
 
     def changes(self) -> set[str]:
         """The settings in which a user's preset departs from its family."""
@@ -45,7 +52,6 @@ _MADDPG = Preset(
     {"critic": "agent", "others": "replay", "share": False, "exploration": "fixed"},
 )
 _DDPG = _MADDPG.vary("independent agents, each with a critic of its own view", critic="own")
-_TWINS = {"twins": 2, "actor_every": 2, "target_noise": 0.2}
 _FACMADDPG = _MADDPG.vary(
     "shared actors; utilities mixed monotonically", critic="factored", mixer="monotonic", share=True
 )
@@ -64,7 +70,14 @@ _QMIX = replace(
     tuned={**_EPSILON, "learner.explore_half_life": 20_000},
     paper={**_EPSILON, "learner.explore_half_life": 20_000},
 )
-_MAPPO = Preset("on-policy", "PPO with centralised values", {"central": True, "share": True})
+_MASAC = Preset(
+    "actor-critic",
+    "stochastic actors, twin critics per agent and a learned temperature",
+    {"exploration": "entropy", "twins": 2, "critic": "agent", "share": False},
+)
+_MAPPO = Preset(
+    "on-policy", "PPO with centralised values", {"central": True, "critic": None, "share": True}
+)
 
 PRESETS = {
     "ddpg": _DDPG,
@@ -72,10 +85,8 @@ PRESETS = {
     "maddpg": _MADDPG,
     "maddpg-shared": Preset(
         "actor-critic",
-        "the single brain: one actor and one critic",
-        {"share": True, "exploration": "fixed"},
-        tuned={"learner.critic": "team"},  # larger games apply the one critic to each reward part
-        paper={"learner.critic": "team"},
+        "one actor for all agents, and one critic of the team's reward",
+        {"critic": "team", "share": True, "exploration": "fixed"},
         alike=True,
     ),
     "maddpg-decomposed": _MADDPG.vary(
@@ -87,7 +98,12 @@ PRESETS = {
         share=True,
     ),
     "maddpg-learned-noise": _MADDPG.vary("maddpg that learns its noise", exploration="learned"),
-    "matd3": _MADDPG.vary("maddpg with twin critics, smoothing and a delayed actor", **_TWINS),
+    "matd3": _MADDPG.vary(
+        "maddpg with twin critics, smoothing and a delayed actor",
+        twins=2,
+        actor_every=2,
+        target_noise=0.2,
+    ),
     "team-td3": _MADDPG.vary(
         "an actor per agent, and twin critics of the team's reward", critic="team", twins=2
     ),
@@ -96,12 +112,12 @@ PRESETS = {
         "facmaddpg with an unconstrained mixer", mixer="unconstrained"
     ),
     "facmaddpg-sum": _FACMADDPG.vary("facmaddpg with summed utilities", mixer="sum"),
-    "facmac": _FACMADDPG.vary("facmaddpg with the settings of the later paper"),
-    "masac": Preset(
-        "actor-critic",
-        "stochastic actors, twin critics and a learned temperature",
-        {"exploration": "entropy", "twins": 2},
+    "facmac": replace(
+        _FACMADDPG.vary("facmaddpg with the settings of the later paper"),
+        paper={"learner.memory": "gru"},
     ),
+    "masac": _MASAC,
+    "team-sac": _MASAC.vary("masac with twin critics of the team's reward", critic="team"),
     "comix": _COMIX,
     "covdn": _COMIX.vary("comix with summed utilities", mixer="sum"),
     "comix-naf": _NAF,

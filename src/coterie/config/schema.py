@@ -5,8 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from coterie._internal import plugins
+from coterie._internal.fingerprints import object_digest
 from coterie._internal.options import Options
-from coterie.learners.settings import LearnerSettings
+from coterie.envs import registry
+from coterie.learners.base import Learner
+from coterie.learners.registry import BUILT_IN
+from coterie.learners.settings import LearnerSettings, needs
+from coterie.runs.folder import FACTORY
 from coterie.spec import EnvSpec
 
 
@@ -75,9 +81,8 @@ class RunSettings(Options):
     """Also log to TensorBoard, under the run's folder."""
 
     def unused(self, on_policy: bool, pettingzoo: bool) -> dict[str, str]:
-        replay = dict.fromkeys(["replay_size", "learning_starts"], "a learner with replay")
-        zoo = dict.fromkeys(["infos", "workers"], "a PettingZoo environment")
-        return {**(replay if on_policy else {}), **({} if pettingzoo else zoo)}
+        replay = needs(not on_policy, "a learner with replay", "replay_size learning_starts")
+        return replay | needs(pettingzoo, "a PettingZoo environment", "infos workers")
 
 
 @dataclass(frozen=True)
@@ -86,16 +91,33 @@ class Config:
     env: dict[str, Any]
     learner: LearnerSettings
     run: RunSettings
+    learner_class: type[Learner]
     spec: EnvSpec
     pettingzoo: bool
 
     @property
     def on_policy(self) -> bool:
-        return self.learner.kind == "on-policy"
+        return self.learner_class.kind == "on-policy"
 
     @property
     def stages(self) -> list[Stage]:
         return [Stage.parse(s, f"stages[{i}].") for i, s in enumerate(self.top.stages)]
+
+    def own_code(self) -> dict[str, str | type]:
+        """Each part of the algorithm that is the user's own, by what it is, such as `torso`."""
+        found: dict[str, str | type] = {**self.learner.references()}
+        if plugins.is_reference(self.top.algo):
+            found["algorithm"] = self.top.algo
+        return found | ({} if self.learner_class in BUILT_IN else {"learner": self.learner_class})
+
+    def fingerprints(self, source: registry.Source) -> dict[str, str]:
+        """Digests of all the user's own code, the environment's included."""
+        found = {name: plugins.fingerprint(code) for name, code in self.own_code().items()}
+        if self.top.environment not in registry.DESCRIPTIONS:
+            found["environment"] = plugins.fingerprint(source)
+        if self.top.environment.startswith("<"):  # it may differ only in the values bound into it
+            found[FACTORY] = object_digest(source)
+        return found
 
     def unused(self) -> dict[str, str]:
         """The dotted keys that have no effect here, each with what it needs."""
@@ -116,6 +138,6 @@ class Config:
             values = options.model_dump(mode="json", exclude_none=True)
             return {key: value for key, value in values.items() if f"{name}.{key}" not in unused}
 
-        headline = {key: value for key, value in table("", self.top).items() if value != []}
+        top = {key: value for key, value in table("", self.top).items() if value != []}
         tables = {"learner": table("learner", self.learner), "run": table("run", self.run)}
-        return {**headline, "env": self.env, **tables}
+        return {**top, "env": self.env, **tables}

@@ -13,7 +13,9 @@ from coterie.spec.spaces import first_non_finite
 SECONDS, SEED = 3.0, 0
 
 
-def survey(environment: Environment, *, steps: int = 1000, max_steps: int = 1000) -> dict[str, Any]:
+def check_environment(
+    environment: Environment, *, steps: int = 1000, max_steps: int = 1000
+) -> dict[str, Any]:
     """Play one copy at random for `steps`, or SECONDS if that is less, and say what was seen.
 
     `breaches` lists violations of the declared spaces by agent, field and kind, each with the first

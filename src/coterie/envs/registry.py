@@ -1,7 +1,6 @@
 """Every environment by name, and users' own by reference. Nothing is imported until it is made."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -81,16 +80,12 @@ def make(
 def name_of(source: Source) -> str:
     """What a run's config calls the environment: if possible, a name that `make` takes."""
     if isinstance(source, str):
-        return source if source.startswith("<") else plugins.anchor(source)
+        return source if source.startswith("<") else plugins.canonical(source)
     name = getattr(source, "__name__", type(source).__name__)
-    module = sys.modules.get(getattr(source, "__module__", ""))
-    # Importing a script again would run it again.
-    if module is None or module.__name__ == "__main__" or getattr(module, name, None) is not source:
-        return f"<{name.strip('<>')}>"
-    return f"{module.__name__ if module.__package__ else module.__file__}:{name}"
+    return plugins.importable_name(source) or f"<{name.strip('<>')}>"
 
 
-def applicable(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
+def applicable_options(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of another environment's options that this one takes too."""
     if isinstance(source, str) and not plugins.is_reference(source):
         fields = type(_built_in(source, {}).options).model_fields

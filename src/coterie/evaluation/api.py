@@ -8,47 +8,50 @@ from typing import Any, NamedTuple
 
 from coterie._internal import plugins
 from coterie._internal.compilation import repairing_cache
+from coterie.communication.interventions import INTERVENTIONS
 from coterie.config.keys import flatten
 from coterie.config.schema import RunSettings
 from coterie.envs import registry
 from coterie.envs.base import Environment
 from coterie.errors import InputError, unknown
-from coterie.evaluation import language as linguistics
-from coterie.evaluation.evaluator import CHANNELS, Evaluator, Greedy
-from coterie.evaluation.video import film, save_gif
+from coterie.evaluation.cross_play import cross_play
+from coterie.evaluation.evaluator import Evaluator, NewPlayer, greedy_player
+from coterie.evaluation.language import language_report
+from coterie.evaluation.video import record_frames, save_gif
 from coterie.runs.folder import Location, Run
-from coterie.runs.policy import SavedPolicy
+from coterie.runs.saved_policy import SavedPolicy
 
 Settings = Mapping[str, Any]
 
 
-class Reopened(NamedTuple):
-    """A run's team, and an environment that it fits."""
+class OpenedRun(NamedTuple):
+    """A run's policy, and an environment that it can act in."""
 
     run: Run
     saved: SavedPolicy
     environment: Environment
     settings: RunSettings
 
-    def player(self) -> Greedy:
-        return Greedy(self.saved.team, self.environment.spec)
+    @property
+    def player(self) -> NewPlayer:
+        return greedy_player(self.saved.policy, self.environment.spec)
 
     @contextlib.contextmanager
-    def trial(self, episodes: int, seed: int, *, render: bool = False) -> Iterator[Evaluator]:
+    def evaluator(self, episodes: int, seed: int, *, render: bool = False) -> Iterator[Evaluator]:
         if episodes < 1:
             raise InputError(f"episodes = {episodes}: give 1 or more.")
         if seed < 0:
             raise InputError(f"seed = {seed}: give 0 or more.")
-        trial = Evaluator(
+        evaluator = Evaluator(
             self.environment, episodes, self.settings.max_episode_steps, render=render
         )
-        with contextlib.closing(trial), repairing_cache():
-            yield trial
+        with contextlib.closing(evaluator), repairing_cache():
+            yield evaluator
 
 
-def reopen(
+def open_run(
     location: Location, best: bool, env: registry.Source | None, settings: Settings | None
-) -> Reopened:
+) -> OpenedRun:
     run = Run.open(location)
     config, changes = run.config, flatten(settings or {})
     for key in changes:
@@ -61,7 +64,7 @@ def reopen(
     source = own if env is None else env
     name = registry.name_of(source)
     if name != own:
-        config["env"] = registry.applicable(source, config.get("env", {}))
+        config["env"] = registry.applicable_options(source, config.get("env", {}))
     for key, value in changes.items():
         section, _, inner = key.partition(".")
         config.setdefault(section, {})[inner] = value
@@ -69,10 +72,10 @@ def reopen(
     environment = registry.make(
         source, config.get("env", {}), infos=options.infos, workers=options.workers
     )
-    saved.require_fit(environment.spec)
+    saved.require_compatible(environment.spec)
     if name == own and name not in registry.DESCRIPTIONS:
-        run.tell_changes({"environment": plugins.fingerprint(source)})
-    return Reopened(run, saved, environment, options)
+        run.report_code_changes({"environment": plugins.fingerprint(source)})
+    return OpenedRun(run, saved, environment, options)
 
 
 def evaluate(
@@ -90,13 +93,13 @@ def evaluate(
     `messages` is `normal`, `mute` (listeners hear nothing) or `shuffle` (they hear another
     episode's speaker).
     """
-    if messages not in CHANNELS:
-        raise unknown("messages", messages, CHANNELS)
-    opened = reopen(run, best, env, settings)
+    if messages not in INTERVENTIONS:
+        raise unknown("messages", messages, INTERVENTIONS)
+    opened = open_run(run, best, env, settings)
     if messages != "normal":
         _require_speakers(opened, f"messages = '{messages}'")
-    with opened.trial(episodes, seed) as trial:
-        return trial.score(opened.player, seed, CHANNELS[messages])[0]
+    with opened.evaluator(episodes, seed) as evaluator:
+        return evaluator.score(opened.player, seed, INTERVENTIONS[messages])[0]
 
 
 def watch(
@@ -112,14 +115,14 @@ def watch(
     """Write a GIF of a run's greedy policy, by default in its folder. It needs no display."""
     if not 0 < seconds <= 120:
         raise InputError(f"seconds = {seconds}: give a length above 0 and up to 120.")
-    opened = reopen(run, best, env, settings)
-    home = opened.run.path if os.access(opened.run, os.W_OK) else Path()
-    path = home / "watch.gif" if out is None else Path(out).expanduser()
+    opened = open_run(run, best, env, settings)
+    folder = opened.run.path if os.access(opened.run, os.W_OK) else Path()
+    path = folder / "watch.gif" if out is None else Path(out).expanduser()
     if path.suffix.lower() != ".gif":
         raise InputError(f"The animation is a GIF, so '{path}' must end in .gif.")
     fps = opened.environment.fps
-    with opened.trial(1_000_000, seed, render=True) as trial:
-        save_gif(film(trial, opened.player, seed, round(seconds * fps)), fps, path)
+    with opened.evaluator(1_000_000, seed, render=True) as evaluator:
+        save_gif(record_frames(evaluator, opened.player, seed, round(seconds * fps)), fps, path)
     return path
 
 
@@ -133,23 +136,23 @@ def language(
     env: registry.Source | None = None,
 ) -> dict[str, Any]:
     """Each speaker's lexicon, whether anyone listens, and cross-play with an `other` run."""
-    opened = reopen(run, best, env, None)
+    opened = open_run(run, best, env, None)
     _require_speakers(opened, "The language report")
-    spec, stranger = opened.environment.spec, None
+    spec, partner = opened.environment.spec, None
     if other is not None:
-        (stranger := SavedPolicy.load(other, best)).require_fit(spec)
-    with opened.trial(episodes, seed) as trial:
-        report = linguistics.study(trial, opened.player, seed)
-        if stranger:
-            players = (opened.player, lambda: Greedy(stranger.team, spec))
-            report["cross_play"] = linguistics.cross_play(trial, players, seed)
+        (partner := SavedPolicy.load(other, best)).require_compatible(spec)
+    with opened.evaluator(episodes, seed) as evaluator:
+        report = language_report(evaluator, opened.player, seed)
+        if partner:
+            players = (opened.player, greedy_player(partner.policy, spec))
+            report["cross_play"] = cross_play(evaluator, players, seed)
     logged = (opened.run.metrics or [{}])[-1].get("language", {})
-    for agent, figures in report["agents"].items():
-        figures["sampled"] = logged.get(agent, {}).get("sampled")
+    for agent, metrics in report["agents"].items():
+        metrics["sampled"] = logged.get(agent, {}).get("sampled")
     return report
 
 
-def _require_speakers(opened: Reopened, what: str) -> None:
+def _require_speakers(opened: OpenedRun, what: str) -> None:
     if not opened.environment.spec.speakers:
         raise InputError(
             f"{what} needs an environment that declares its messages, and that of "

@@ -6,25 +6,22 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Bool, Float
 
 from coterie._internal.compilation import compiled
+from coterie.communication.interventions import Intervention, intervene
 from coterie.communication.lexicon import count_symbols
 from coterie.envs.base import Environment, Step
-from coterie.nets.team import Memory, Team, forget
+from coterie.losses import team_mean
+from coterie.nets.policy import JointPolicy, Memory, initial_memory, reset_memory
+from coterie.runs.recorded_policy import RecordedPolicy
 from coterie.spec import Actions, EnvSpec, View
 
 Player = Callable[[View], Actions]
-"""Acts for all copies. A new one is made for each wave of episodes, so it may remember."""
-
-Channel = Callable[[int, int, np.ndarray], np.ndarray]
-"""From the time, a speaker's number and its (copies, symbols) messages to what is sent instead."""
-
-CHANNELS: dict[str, Channel | None] = {
-    "normal": None,
-    "mute": lambda time, speaker, said: np.zeros_like(said),
-    # Episodes are independent, so the neighbouring copy's is as good as a random one.
-    "shuffle": lambda time, speaker, said: np.roll(said, 1, axis=0),
-}
+"""Acts for all copies of an environment, through one episode of each."""
+NewPlayer = Callable[[], Player]
+"""Gives a player with an empty memory."""
+SymbolCounts = list[Float[np.ndarray, "time goals symbols"]]  # one for each speaker
 
 RESERVED = (
     *("return", "return_mean", "return_std", "agent_returns", "episode_length", "episodes"),
@@ -32,85 +29,88 @@ RESERVED = (
 )
 
 
-class Moment(NamedTuple):
+class PlayedStep(NamedTuple):
     time: int
     view: View
-    actions: Actions  # as chosen, before the channel
+    actions: Actions  # as chosen, before any intervention
     step: Step
-    counts: np.ndarray  # bool (copies, agents): acted, in an episode that is being scored
+    mask: Bool[np.ndarray, "copies agents"]  # who acted, in an episode that is being scored
 
 
-class Greedy:
-    """A team as a `Player`."""
+def greedy_player(policy: JointPolicy | RecordedPolicy, spec: EnvSpec) -> NewPlayer:
+    policy, sizes = jax.device_put(policy), policy.memory_sizes
 
-    def __init__(self, team: Team, spec: EnvSpec) -> None:
-        self.team, self.spec = jax.device_put(team), spec
-        self.memory: Memory = ()
+    def new_player() -> Player:
+        memory: Memory = ()
 
-    def __call__(self, view: View) -> Actions:
-        memory = self.memory or self.team.blank_memory(self.spec, len(view.alive))
-        actions, memory = jax.device_get(_greedy()(self.team, view.observations, memory))
-        self.memory = forget(memory, self.spec, view.alive)
-        return actions
+        def act(view: View) -> Actions:
+            nonlocal memory
+            memory = memory or initial_memory(spec, sizes, len(view.alive))
+            actions, memory = jax.device_get(_greedy()(policy, view.observations, memory))
+            memory = reset_memory(memory, spec, view.alive)
+            return actions
+
+        return act
+
+    return new_player
 
 
 class Evaluator:
-    """Plays the same episodes, as often as asked, with whichever team."""
+    """Plays the same episodes, as often as asked, with whichever player."""
 
     def __init__(
         self, environment: Environment, episodes: int, max_steps: int, *, render: bool = False
     ) -> None:
         self.spec, self.episodes = environment.spec, episodes
-        waves = 1 + (episodes - 1) // (1 if render else environment.eval_copies)
+        batches = 1 + (episodes - 1) // (1 if render else environment.eval_copies)
         # Shuffling messages takes a second copy.
-        self.copies = max(-(-episodes // waves), 1 if render or not self.spec.speakers else 2)
-        self.simulator = environment.vector_env(self.copies, max_steps, render=render)
+        self.copies = max(-(-episodes // batches), 1 if render or not self.spec.speakers else 2)
+        self.env = environment.vector_env(self.copies, max_steps, render=render)
 
     def close(self) -> None:
-        self.simulator.close()
+        self.env.close()
 
     def play(
-        self, player: Callable[[], Player], seed: int, channel: Channel | None = None
-    ) -> Iterator[Moment]:
-        """Each copy plays one episode a wave, so that short episodes are not over-counted."""
+        self, new_player: NewPlayer, seed: int, intervention: Intervention | None = None
+    ) -> Iterator[PlayedStep]:
+        """All copies start an episode together, so that short episodes are not over-counted."""
         for first in range(0, self.episodes, self.copies):
-            view = self.simulator.reset(
-                int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
-            )
-            running, act, time = first + np.arange(self.copies) < self.episodes, player(), 0
+            view = self.env.reset(int(np.random.SeedSequence([seed, first]).generate_state(1)[0]))
+            running, act, time = first + np.arange(self.copies) < self.episodes, new_player(), 0
             while running.any():
                 actions = act(view)
-                step = self.simulator.step(self._sent(actions, time, channel))
-                yield Moment(time, view, actions, step, view.alive & running[:, None])
+                sent = (
+                    intervene(self.spec, actions, time, intervention) if intervention else actions
+                )
+                step = self.env.step(sent)
+                yield PlayedStep(time, view, actions, step, view.alive & running[:, None])
                 view, running, time = step.view, running & ~step.done, time + 1
 
     def score(
-        self, player: Callable[[], Player], seed: int, channel: Channel | None = None
-    ) -> tuple[dict[str, Any], list[np.ndarray]]:
-        """What `eval` prints, and each speaker's (time, goals, symbols) counts."""
-        waves: list[dict[str, Any]] = []
-        said: list[list[np.ndarray]] = []
-        for time, view, actions, step, counts in self.play(player, seed, channel):
+        self, new_player: NewPlayer, seed: int, intervention: Intervention | None = None
+    ) -> tuple[dict[str, Any], SymbolCounts]:
+        """What `eval` prints, and what each speaker said."""
+        batches: list[dict[str, Any]] = []  # sums for each copy's episode
+        said: dict[int, list[np.ndarray]] = {}  # by time
+        for time, view, actions, step, mask in self.play(new_player, seed, intervention):
             if time == 0:
-                waves.append({})
-            sums, running = waves[-1], counts.any(1)
-            rewards = np.where(counts, step.reward, 0).astype(float)
+                batches.append({})
+            sums, running = batches[-1], mask.any(1)
+            rewards = np.where(mask, step.reward, 0).astype(float)
             ends = running & step.done
-            gains = {
-                "return": rewards.sum(1) / np.maximum(counts.sum(1), 1),
+            terms = {
+                "return": team_mean(rewards.T, mask.T),
                 "agent_returns": rewards,
                 "episode_length": running * 1.0,
-                **{_own(name): values * running for name, values in step.totals.items()},
-                **{_own(name): values * ends for name, values in step.finals.items()},
+                **{_env_metric(name): values * running for name, values in step.totals.items()},
+                **{_env_metric(name): values * ends for name, values in step.finals.items()},
             }
-            sums.update({name: sums.get(name, 0.0) + gain for name, gain in gains.items()})
-            tables = count_symbols(self.spec, view, actions, counts)
-            said[time : time + 1] = [
-                [a + b for a, b in zip(said[time], tables, strict=True)]
-                if time < len(said)
-                else tables
-            ]
-        found = {k: np.concatenate([wave[k] for wave in waves])[: self.episodes] for k in waves[0]}
+            sums.update({name: sums.get(name, 0.0) + term for name, term in terms.items()})
+            tables = count_symbols(self.spec, view, actions, mask)
+            said[time] = [*map(np.add, said[time], tables)] if time in said else tables
+        found = {
+            k: np.concatenate([sums[k] for sums in batches])[: self.episodes] for k in batches[0]
+        }
         returns, by_agent = found.pop("return"), found.pop("agent_returns").mean(0).tolist()
         scores = {
             "episodes": self.episodes,
@@ -118,25 +118,19 @@ class Evaluator:
             "return_std": float(returns.std()),
             "agent_returns": dict(zip(self.spec.agents, by_agent, strict=True)),
         }
-        figures = {k: float(v.mean(dtype=float)) for k, v in found.items()}
-        return scores | figures, [np.stack(tables) for tables in zip(*said, strict=True)]
-
-    def _sent(self, actions: Actions, time: int, channel: Channel | None) -> Actions:
-        if channel is None:
-            return actions
-        actions = tuple(np.array(group) for group in actions)
-        for number, speaker in enumerate(self.spec.speakers):
-            group, place, branch = self.spec.message(speaker)
-            said = actions[group][:, place, branch.columns]
-            said[:] = channel(time, number, said)
-        return actions
+        means = {k: float(v.mean(dtype=float)) for k, v in found.items()}
+        return scores | means, [np.stack(tables) for tables in zip(*said.values(), strict=True)]
 
 
-def _own(name: str) -> str:
-    """An environment's figure, under a name that displaces none of a record's."""
+def main_scores(scores: dict[str, Any]) -> dict[str, float]:
+    return {name: scores[name] for name in ("return_mean", "success") if name in scores}
+
+
+def _env_metric(name: str) -> str:
+    """The name for an environment's own metric, which must displace none of Coterie's."""
     return f"env_{name}" if name in RESERVED else name
 
 
 @functools.cache
 def _greedy() -> Callable[..., Any]:
-    return compiled(Team.greedy)
+    return compiled(lambda policy, *inputs: policy.greedy(*inputs))

@@ -2,49 +2,49 @@
 
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from coterie.evaluation.evaluator import Evaluator, Player
+from coterie.evaluation.evaluator import Evaluator, NewPlayer
 from coterie.runs.files import write_output
 
 MAX_FPS = 50  # browsers slow down any GIF that asks for more
 MAX_SIDE = 720
 
 
-def film(
-    trial: Evaluator, player: Callable[[], Player], seed: int, count: int
+def record_frames(
+    evaluator: Evaluator, player: NewPlayer, seed: int, count: int
 ) -> Iterator[np.ndarray]:
     """About `count` frames: a short episode is played to its end, and a long one is cut."""
-    shot = in_episode = 0
-    for moment in trial.play(player, seed):
-        for frame in trial.simulator.frames():
-            shot, in_episode = shot + 1, in_episode + 1
+    total = in_episode = 0
+    for played in evaluator.play(player, seed):
+        for frame in evaluator.env.frames():
+            total, in_episode = total + 1, in_episode + 1
             yield frame
-        if moment.step.done[0]:
+        if played.step.done[0]:
             in_episode = 0
-        if shot >= count and (in_episode == 0 or in_episode >= count or shot >= 1.5 * count):
+        if total >= count and (in_episode == 0 or in_episode >= count or total >= 1.5 * count):
             return
 
 
 def save_gif(frames: Iterable[np.ndarray], fps: float, path: Path) -> None:
     stride = math.ceil(fps / MAX_FPS)
-    pictures = [_fitted(frame) for index, frame in enumerate(frames) if index % stride == 0]
+    images = [_thumbnail(frame) for index, frame in enumerate(frames) if index % stride == 0]
     # One palette for all, taken from a few frames, keeps still areas still and the file small.
-    samples = [np.asarray(picture) for picture in pictures[:: math.ceil(len(pictures) / 12)]]
+    samples = [np.asarray(image) for image in images[:: math.ceil(len(images) / 12)]]
     strip = Image.fromarray(np.concatenate([sample.reshape(-1, 1, 3) for sample in samples]))
     palette = strip.quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (p.quantize(palette=palette, dither=Image.Dither.NONE) for p in pictures)
+    first, *rest = (p.quantize(palette=palette, dither=Image.Dither.NONE) for p in images)
     data = io.BytesIO()
     milliseconds = 10 * round(100 * stride / fps)
     first.save(data, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
     write_output(path, data.getvalue())
 
 
-def _fitted(frame: np.ndarray) -> Image.Image:
-    picture = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
-    picture.thumbnail((MAX_SIDE, MAX_SIDE))
-    return picture
+def _thumbnail(frame: np.ndarray) -> Image.Image:
+    image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    return image

@@ -3,61 +3,54 @@
 import json
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
 from gymnasium import spaces
 
-import coterie
+from coterie._internal.version import __version__
 from coterie.exporting.translation import to_onnx
-from coterie.nets.layers import Linear
-from coterie.nets.scaling import Moments
-from coterie.nets.team import Team
-from coterie.nets.vision import Convolutions
-from coterie.runs.policy import SavedPolicy
+from coterie.runs.recorded_policy import act_alone
+from coterie.runs.saved_policy import SavedPolicy
 from coterie.spec import Group, Observation
 from coterie.spec.observations import MASK_KEY
-from coterie.spec.spaces import assemble, leaves, pick, space_to_json
+from coterie.spec.spaces import get_at_path, leaves, nest_like, space_to_json
 
 
-def model_of(saved: SavedPolicy, agent: str) -> onnx.ModelProto:
-    index, place = saved.spec.locate(agent)
-    group = saved.spec.groups[index]
-    team = alone(Team((saved.team.brains[index],), (saved.team.scales[index],)), place)
-    sees, does = (
-        _fields("observation", group.observation_space),
-        _fields("action", group.action_codec.space),
-    )
+def agent_model(saved: SavedPolicy, agent: str) -> onnx.ModelProto:
+    g, index = saved.spec.locate(agent)
+    group, policy = saved.spec.groups[g], saved.policy.single_agent(g, index)
+    observed = _fields("observation", group.observation_space)
+    acted = _fields("action", group.action_space)
 
     inputs = {
-        name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for name, (_, leaf) in sees.items()
+        name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for name, (_, leaf) in observed.items()
     }
-    outputs = list(does)
+    outputs = list(acted)
     if group.masks and not _declares_mask(group):
         inputs[MASK_KEY] = jax.ShapeDtypeStruct((group.action_codec.mask_size,), np.int8)
-    if size := team.brains[0].encoder.memory_size:
+    if size := policy.memory_sizes[0]:
         inputs["memory"] = jax.ShapeDtypeStruct((size,), np.float32)
         outputs.append("next_memory")
 
     def act(*arrays: Any) -> list[Any]:
         given = dict(zip(inputs, arrays, strict=True))
-        observation = assemble(group.observation_space, (given[name] for name in sees))
+        observation = nest_like(group.observation_space, (given[name] for name in observed))
         mask = observation[MASK_KEY] if _declares_mask(group) else given.get(MASK_KEY)
-        seen = Observation(
+        encoded = Observation(
             group.observation_codec.vector(observation, jnp),
             group.observation_codec.images(observation, jnp),
-            group.action_codec.legal(mask, jnp) if group.masks else None,
+            group.action_codec.legal_mask(mask, jnp) if group.masks else None,
         )
-        # A team acts for copies and agents, and here there is one of each.
-        known = jax.tree.map(lambda x: x[None, None], ((seen,), (given.get("memory"),)))
-        (flat,), (memory,) = jax.tree.map(lambda x: x[0, 0], team.greedy(*known))
+        flat, memory = act_alone(policy, encoded, given.get("memory"))
         action = group.action_codec.decode(flat, jnp)
-        return [pick(action, path) for path, _ in does.values()] + ([memory] if size else [])
+        return [get_at_path(action, path) for path, _ in acted.values()] + (
+            [memory] if size else []
+        )
 
     model = to_onnx(act, inputs, outputs)
-    model.producer_name, model.producer_version = "coterie", coterie.__version__
+    model.producer_name, model.producer_version = "coterie", __version__
     notes = {
         "agent": agent,
         "step": str(saved.step),
@@ -66,28 +59,6 @@ def model_of(saved: SavedPolicy, agent: str) -> onnx.ModelProto:
     }
     onnx.helper.set_model_props(model, notes)
     return model
-
-
-def alone(tree: Any, place: int) -> Any:
-    """A group's networks and statistics, less all that belongs to its other agents."""
-
-    def own_row(rows: Any) -> Any:
-        return rows if len(rows) == 1 else rows[place : place + 1]
-
-    def own(node: Any) -> Any:
-        match node:
-            case Linear(weight=weight, bias=bias) if bias.ndim == 2:
-                kept = (weight[place] if weight.ndim == 3 else weight, bias[place])
-                return eqx.tree_at(lambda layer: (layer.weight, layer.bias), node, kept)
-            case Moments():
-                return jax.tree.map(own_row, node)
-            case Convolutions():
-                layers = alone((node.convolutions, node.head), place)
-                kept = (*layers, jax.tree.map(own_row, node.statistics))
-                return eqx.tree_at(lambda n: (n.convolutions, n.head, n.statistics), node, kept)
-        return node
-
-    return jax.tree.map(own, tree, is_leaf=lambda n: isinstance(n, Linear | Moments | Convolutions))
 
 
 def _fields(root: str, space: Any) -> dict[str, Any]:

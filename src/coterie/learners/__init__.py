@@ -1,1 +1,1 @@
-"""The three learners. Every named algorithm is one of them with particular settings."""
+"""The learners: DDPG's family, SAC, Q-learning and PPO. Every named algorithm is one of them."""

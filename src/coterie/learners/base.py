@@ -1,201 +1,204 @@
-"""What the three learners have in common: their state, their scales and their encoders."""
+"""The abstract learner, and the steps that every learner shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from itertools import cycle
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from coterie.learners.optimiser import Optimiser, Trained
+from coterie._internal.parts import hide_static, require_shape, restore_static
+from coterie.learners.extra_losses import EXTRA_LOSSES, ExtraLoss, FactRegression
+from coterie.learners.features import BatchFeatures, policy_features
+from coterie.learners.optimisers import OPTIMISERS, LearningRate, TrainState
 from coterie.learners.replay import Batch, Experience
 from coterie.learners.settings import LearnerSettings
-from coterie.nets.blueprint import Blueprint
-from coterie.nets.encoder import Encoder, Features
-from coterie.nets.heads import Action
-from coterie.nets.scaling import InputScale, Moments, PopArt, ValueScale
-from coterie.nets.team import Memory, Team, swap
+from coterie.learners.state import LearnerState, Metrics, Normalisers, map_networks
+from coterie.losses import masked_mean
+from coterie.nets.config import NetworkConfig
+from coterie.nets.distributions import Action, ActionMask
+from coterie.nets.encoders.extractor import Features
+from coterie.nets.encoders.images import IMAGE_ENCODERS
+from coterie.nets.encoders.observations import ENCODERS
+from coterie.nets.normalisation import (
+    CriticValues,
+    ObservationNormaliser,
+    PopArt,
+    RunningMeanVariance,
+    ValueNormaliser,
+    filled,
+)
+from coterie.nets.policy import JointPolicy, Memory, PolicyNetwork, swap_axes
+from coterie.nets.torsos import TORSOS
 from coterie.spec import Actions, EnvSpec, View
 
-Settings = TypeVar("Settings", bound=LearnerSettings)
-Losses = dict[str, Array]
+SettingsType = TypeVar("SettingsType", bound=LearnerSettings)
+StateType = TypeVar("StateType", bound=LearnerState)
+Loss = tuple[Float[Array, ""], Metrics]  # what to minimise, and what to report
 
 
-class Scales(NamedTuple):
-    inputs: tuple[InputScale, ...]
-    state: Moments | None
-    values: ValueScale | None
+class Learner(ABC, Generic[SettingsType]):
+    """An algorithm. It holds only settings: all that changes is in a `LearnerState`."""
 
+    # Whose recipes it takes: actor-critic, q-learning or on-policy. An on-policy learner's
+    # `update` gets each new rollout once, and the others' get the replay buffer.
+    kind: ClassVar[str] = "actor-critic"
+    Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
+    metrics: ClassVar[tuple[str, ...]] = ()  # the names that `update` reports
 
-class LearnerState(NamedTuple):
-    policy: Trained  # the actors or utilities: one brain per group
-    critic: Trained  # whatever only training needs
-    scales: Scales
-    losses: Losses  # the latest of each
-    updates: Any
-    temperature: Trained | None = None
-
-    @property
-    def team(self) -> Team:
-        return Team(self.policy.net, self.scales.inputs)
-
-
-class Learner(ABC, Generic[Settings]):
-    """Holds settings only. All that changes is in a `LearnerState`."""
-
-    def __init__(self, spec: EnvSpec, settings: Settings) -> None:
-        self.spec, self.settings, self.optimiser = spec, settings, Optimiser(settings)
+    def __init__(self, spec: EnvSpec, settings: SettingsType) -> None:
+        self.spec, self.settings = spec, settings
+        self.optimiser = OPTIMISERS.resolve(settings.optimiser)(settings)
 
     @abstractmethod
-    def brains(self, rng: np.random.Generator) -> tuple[Any, ...]:
-        """Each group's actor or utility."""
+    def policy_networks(self, rng: np.random.Generator) -> tuple[PolicyNetwork, ...]:
+        """It returns a new actor or utility for each group of agents."""
 
     @abstractmethod
-    def init(self, rng: np.random.Generator) -> LearnerState: ...
+    def init(self, rng: np.random.Generator) -> LearnerState:
+        """It returns the state before any update, which `initial_state` puts together."""
 
     @abstractmethod
     def explore(
-        self, brain: Any, features: Features, mask: Any, steps: Array, key: PRNGKeyArray
+        self, network: Any, features: Features, mask: ActionMask, steps: Array, key: PRNGKeyArray
     ) -> Action:
-        """One group's action in training."""
+        """It returns one group's action in training, after `steps` steps of the environment."""
 
     @abstractmethod
     def update(
-        self, state: LearnerState, experience: Experience, steps: Array, key: PRNGKeyArray
-    ) -> LearnerState: ...
+        self, state: Any, experience: Experience, steps: Array, key: PRNGKeyArray
+    ) -> LearnerState:
+        """It returns the state after one update."""
 
-    def blank_team(self) -> Team:
-        """A team of the right shape, for saved weights to be put into."""
-        return Team(self.brains(np.random.default_rng(0)), self.blank_scales(1).inputs)
+    @property
+    def team_reward(self) -> bool:
+        """Whether it averages the agents' rewards into one."""
+        return False
 
-    def act(
-        self, team: Team, view: View, memory: Memory, steps: Array, key: PRNGKeyArray
-    ) -> tuple[Actions, Memory]:
-        features, masks, memory = team.perceive(view.observations, memory)
-        actions = tuple(
-            self.explore(brain, features[g], masks[g], steps, jax.random.fold_in(key, g))
-            for g, brain in enumerate(team.brains)
-        )
-        return swap(self.living(actions, view.alive.T)), memory
+    @property
+    def reads_facts(self) -> bool:
+        return any(loss.reads_facts for loss, _ in self.extra_losses)
 
-    def living(self, actions: Sequence[Action], alive: Array) -> Actions:
-        """Absent agents do nothing."""
-        return tuple(
-            a * alive[g, ..., None] for a, g in zip(actions, self.spec.slices, strict=True)
-        )
-
-    def blueprint(self, rng: np.random.Generator, *, values: bool) -> Blueprint:
-        """For the networks that give values, or for those that give actions."""
+    @cached_property
+    def extra_losses(self) -> list[tuple[type[ExtraLoss], float]]:
+        """Each with its weight."""
         s = self.settings
-        return Blueprint(
+        built_in = [(self.fact_regression, s.fact_weight)] if s.fact_weight else []
+        own = [(EXTRA_LOSSES.resolve(s.extra_loss), s.extra_loss_weight)] if s.extra_loss else []
+        return built_in + own
+
+    @property
+    def fact_regression(self) -> type[ExtraLoss]:
+        return FactRegression
+
+    def network_config(self, rng: np.random.Generator, *, values: bool = False) -> NetworkConfig:
+        """For the networks that give actions, or for those that give values."""
+        s = self.settings
+        return NetworkConfig(
             self.spec,
             rng,
             hidden=(values and s.critic_hidden) or s.hidden,
+            torso=TORSOS.resolve(s.torso),
+            encoder=ENCODERS.resolve(s.encoder),
+            image_encoder=IMAGE_ENCODERS.resolve(s.image_encoder),
             share=s.share,
-            normalise=s.layer_norm if values else s.actor_layer_norm,
-            last_bound=s.last_layer_init,
-            memory=s.memory_size if s.memory == "gru" else 0,
-            image_encoder=s.image_encoder,
+            layer_norm=s.layer_norm if values else s.actor_layer_norm,
+            last_layer_init=s.last_layer_init,
+            memory_size=s.hidden_state_size,
         )
 
-    def fresh(
-        self, policy: Trained, critic: Trained, heads: int, losses: Sequence[str]
+    def initial_state(
+        self, policy: TrainState, critic: TrainState, value_count: int, rng: np.random.Generator
     ) -> LearnerState:
-        blank: dict[str, Any] = {name: np.zeros((), np.float32) for name in losses}
-        return LearnerState(policy, critic, self.blank_scales(heads), blank, np.zeros((), np.int32))
-
-    def blank_scales(self, heads: int) -> Scales:
-        s, spec = self.settings, self.spec
-        learned, floor = s.normalise_observations, s.min_deviation
-        return Scales(
-            tuple(InputScale.blank(group, learned, s.share, floor) for group in spec.groups),
-            Moments.blank(1, spec.state_size, floor) if learned and spec.state_size else None,
-            ValueScale.blank(heads) if s.normalise_values else None,
+        """`value_count` is how many values the critic gives for each example."""
+        s, size, config = self.settings, self.spec.state_size, self.network_config(rng)
+        extra = tuple(hide_static(loss(policy.params, config)) for loss, _ in self.extra_losses)
+        scales_state = s.normalise_observations and size
+        normalisers = Normalisers(
+            self.observation_normalisers(),
+            RunningMeanVariance.init(1, size, s.min_deviation) if scales_state else None,
+            ValueNormaliser.init(value_count) if s.normalise_values else None,
+        )
+        metrics = {name: filled((), 0) for name in (*self.metrics, *(x.metric for x in extra))}
+        updates = jax.device_put(np.int32(0))
+        return LearnerState(
+            policy, critic, self.optimiser.init(extra), normalisers, metrics, updates
         )
 
-    def absorb(self, scales: Scales, view: View) -> Scales:
-        """Bring the statistics of observations and state up to date."""
-        groups = zip(scales.inputs, view.observations, self.spec.slices, strict=True)
-        return scales._replace(
-            inputs=tuple(scale.absorb(seen, view.alive[agents]) for scale, seen, agents in groups),
-            state=scales.state and scales.state.absorb(view.state[None], view.alive.any(0)[None]),
+    def observation_normalisers(self) -> tuple[ObservationNormaliser, ...]:
+        s = self.settings
+        if not s.normalise_observations:
+            return (ObservationNormaliser(),) * len(self.spec.groups)
+        return tuple(
+            ObservationNormaliser.init(g, s.share, s.min_deviation) for g in self.spec.groups
         )
 
-    def scaled(self, scales: Scales, batch: Batch) -> Batch:
-        def scale(view: View) -> View:
-            seen = zip(scales.inputs, view.observations, strict=True)
-            state = scales.state.standardise(view.state[None])[0] if scales.state else view.state
-            return view._replace(observations=tuple(fit(x) for fit, x in seen), state=state)
+    def act(
+        self, policy: JointPolicy, view: View, memory: Memory, steps: Array, key: PRNGKeyArray
+    ) -> tuple[Actions, Memory]:
+        """Every agent's action in training, for all copies of the environment."""
+        features, masks, memory = policy.extract_features(view.observations, memory)
+        actions = []
+        for g, (group, network) in enumerate(zip(self.spec.groups, policy.networks, strict=True)):
+            action = self.explore(network, features[g], masks[g], steps, jax.random.fold_in(key, g))
+            shape = (*features[g].shape[:-1], group.action_size)
+            actions.append(require_shape(self, "explore", action, shape, "each agent's action"))
+        return swap_axes(self.zero_absent(actions, view.alive.T)), memory
 
-        between = batch.between and scale(batch.between)
-        return batch._replace(
-            view=scale(batch.view), next_view=scale(batch.next_view), between=between
+    def zero_absent(self, actions: Sequence[Action], alive: Bool[Array, "agents ..."]) -> Actions:
+        """An agent that is not in the episode does nothing."""
+        groups = zip(actions, self.spec.slices, strict=True)
+        return tuple(action * alive[agents, ..., None] for action, agents in groups)
+
+    def train_policy(
+        self,
+        state: StateType,
+        batch: Batch,
+        loss: Callable[[StateType, BatchFeatures], Loss],
+        steps: Array,
+        **rates: LearningRate,
+    ) -> StateType:
+        """One gradient step on `loss(state, policy's features)`, plus any extra losses.
+
+        `rates` names the state's `TrainState`s to train, as in `policy=1e-3, critic=1e-3`.
+        """
+        rates["extra_losses"] = self.settings.critic_lr
+        trained: dict[str, TrainState] = {name: getattr(state, name) for name in rates}
+
+        def total(params: dict[str, Any]) -> Loss:
+            at = state.replace(**{k: trained[k]._replace(params=params[k]) for k in params})
+            features = policy_features(at.policy.params, batch)
+            value, metrics = loss(at, features)
+            for extra, (_, weight) in zip(at.extra_losses.params, self.extra_losses, strict=True):
+                each = restore_static(extra)(at.policy.params, features, batch)
+                require_shape(extra, "__call__", each, batch.reward.shape, "a loss for each agent")
+                metrics[extra.metric] = masked_mean(each, batch.view.alive)
+                value += weight * metrics[extra.metric]
+            return value, metrics
+
+        gradients, metrics = jax.grad(total, has_aux=True)(
+            {k: v.params for k, v in trained.items()}
         )
+        stepped = {k: self.optimiser.step(trained[k], gradients[k], rates[k], steps) for k in rates}
+        return state.replace(metrics=state.metrics | metrics, **stepped)
 
-    def critic_units(
-        self, state: LearnerState, reward: Array, discount: Array, counts: Array
-    ) -> tuple[LearnerState, Array]:
-        """Rewards on the scale that critics work in, with that scale brought up to date."""
-        if old := state.scales.values:
-            new = old.absorb(reward, discount, counts)
-            ratio, offset = old.conversion(new)
-            offset *= self.settings.reward_scale
+    def normalise_rewards(
+        self, state: StateType, reward: CriticValues, discount: Array, mask: Array
+    ) -> tuple[StateType, CriticValues, PopArt | None]:
+        """Rewards in the critic's units, which move with them.
 
-            def preserve(node: Any) -> Any:
-                return node.converted(ratio, offset) if isinstance(node, PopArt) else node
-
-            nets = jax.tree.map(preserve, state.critic[:2], is_leaf=lambda n: isinstance(n, PopArt))
-            critic, scales = Trained(*nets, state.critic.moments), state.scales._replace(values=new)
-            state, reward = (
-                state._replace(critic=critic, scales=scales),
-                new.rescale(reward, discount),
-            )
-        return state, self.settings.reward_scale * reward
-
-    def with_popart(self, critic: Any, heads: int) -> Any:
-        if not self.settings.normalise_values:
-            return critic
-        object.__setattr__(critic, "popart", PopArt.identity(heads))
-        return critic
-
-    def calibrated(self, state: LearnerState, batch: Batch) -> LearnerState:
-        """Every network's batch normalisation, if it has any, has seen this batch."""
-
-        def update(tree: Any) -> Any:
-            leaves, structure = jax.tree.flatten(tree, is_leaf=lambda n: isinstance(n, Encoder))
-            seen = cycle(batch.view.observations)  # encoders come a group at a time
-            leaves = [x.calibrated(next(seen)) if isinstance(x, Encoder) else x for x in leaves]
-            return jax.tree.unflatten(structure, leaves)
-
-        policy, critic = (Trained(*update(t[:2]), t.moments) for t in (state.policy, state.critic))
-        return state._replace(policy=policy, critic=critic)
-
-
-def encoders_of(brains: Sequence[Any]) -> list[Encoder]:
-    return [brain.encoder for brain in brains]
-
-
-def encode(
-    encoders: Sequence[Encoder], batch: Batch, *, acting: bool = False
-) -> tuple[list[Features], list[Features]]:
-    """Features of `view` and of `next_view`. The compiler drops whichever goes unused.
-
-    The networks that were `acting` start from the memory that they had, and others from none.
-    """
-    now, following, keep = [], [], batch.view.alive & ~batch.done
-    for g, encoder in enumerate(encoders):
-        start = batch.memory[g] if acting and batch.memory else None
-        observation = batch.view.observations[g]
-        own, keep = jnp.split(keep, [len(observation.vector)])
-        features, memory = encoder.unroll(observation, start, own)
-        now.append(features)
-        following.append(encoder.step(batch.next_view.observations[g], memory)[0])
-    return now, following
-
-
-def per_agent_mean(groups: Sequence[Array]) -> Array:
-    """The mean over each agent's last axis, on one axis over all agents."""
-    return jnp.concatenate([group.mean(-1) for group in groups])
+        The returned state's critics still predict the same true values. The `PopArt` converts
+        any value that was computed before this call.
+        """
+        scale, old = self.settings.reward_scale, state.normalisers.values
+        if old is None:
+            return state, scale * reward, None
+        new = old.update(reward, discount, mask)
+        conversion = old.conversion(new, scale)
+        state = state.replace(
+            critic=map_networks(PopArt, lambda layer: layer.then(conversion), state.critic),
+            normalisers=state.normalisers._replace(values=new),
+        )
+        return state, scale * new.normalise_reward(reward, discount), conversion

@@ -1,90 +1,154 @@
-"""What the actor-critic learner and the Q-learner share: exploration, sampling and targets."""
+"""What the learners with replay share: exploration, sampling, and target networks."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
+from pydantic import Field, model_validator
 
-from coterie.learners.base import Learner, LearnerState
+from coterie._internal.compilation import sample_flat
+from coterie.learners.base import Learner, StateType
 from coterie.learners.replay import Batch, Experience
-from coterie.learners.settings import OffPolicySettings
-from coterie.nets.heads import Action, Heads
+from coterie.learners.settings import (
+    Count,
+    LearnerSettings,
+    NonNegative,
+    Proportion,
+    Steps,
+    first_agent,
+    needs,
+)
+from coterie.nets.critics.base import value_mask
+from coterie.nets.distributions import Action, ActionDistribution
+from coterie.nets.mixers import MIXERS
+from coterie.nets.normalisation import CriticValues
+from coterie.spec import EnvSpec, View
+from coterie.spec.actions import random_action
 
-Settings = TypeVar("Settings", bound=OffPolicySettings)
 
+class OffPolicySettings(LearnerSettings):
+    tau: Annotated[float, Field(gt=0, le=1)] = 0.01
+    """How far target networks move towards the trained ones (Polyak averaging)."""
+    target_every: Count = 1
+    """Updates between moves of the target networks."""
+    n_step: Annotated[int, Field(ge=1, le=100)] = 1
+    """Rewards summed before bootstrapping (n-step returns)."""
+    mixer: Annotated[str, MIXERS.validator("none")] = "monotonic"
+    """`sum` (VDN), `monotonic` (QMIX), `unconstrained`, `file.py:Class`; Q-learner: also `none`."""
+    mixer_width: Count = 64
+    """Width of the built-in hypernetworks and of their mixing layer."""
+    noise: NonNegative = 0.1
+    """Standard deviation of the Gaussian exploration on moves, which span [-1, 1]."""
+    epsilon: Proportion = 0.0
+    """Chance that an agent takes a uniformly random action (ε-greedy)."""
+    explore_half_life: Steps = 0
+    """Steps in which `noise` and `epsilon` decay half way to their floor. 0: constant."""
+    explore_floor: Proportion = 0.1
+    """The share of `noise` and `epsilon` that never decays."""
+    random_steps: Steps = 0
+    """Steps of uniformly random actions at the start."""
 
-class Payoff(NamedTuple):
-    """Each value head's side of Bellman's equation, shaped (heads, ...)."""
+    @model_validator(mode="after")
+    def _memory_needs_one_step(self) -> "OffPolicySettings":
+        if self.hidden_state_size and self.n_step > 1:
+            raise ValueError(f"learner.n_step = {self.n_step}: with memory it must be 1.")
+        return self
 
-    reward: Array
-    discount: Array  # zero where the head's agent, or its whole team, has terminated
-    counts: Array  # false where it was absent
-
-
-class OffPolicyLearner(Learner[Settings]):
     @property
-    def moment(self) -> int:
-        """Whether the policy is trained on each sample's `view` (0) or its `next_view` (1)."""
-        return 0
+    def window(self) -> int:
+        return max(super().window, self.n_step)
 
-    def decay(self, steps: Array) -> Any:
+    @property
+    def fixed_noise(self) -> bool:
+        """Whether `noise` sets the exploration, which some actors learn instead."""
+        return True
+
+    def unused(self, spec: EnvSpec) -> dict[str, str]:
+        hypernetwork = self.mixer in ("monotonic", "unconstrained")
+        moves = first_agent(spec, discrete=False)
+        decays = self.epsilon or (self.fixed_noise and moves)
+        return {
+            **super().unused(spec),
+            **needs(hypernetwork, "a hypernetwork as the mixer", "mixer_width"),
+            **needs(moves, "continuous actions", "noise"),
+            **needs(self.explore_half_life, "learner.explore_half_life", "explore_floor"),
+            **needs(decays, "fixed noise or learner.epsilon", "explore_half_life explore_floor"),
+        }
+
+
+SettingsType = TypeVar("SettingsType", bound=OffPolicySettings)
+
+
+class TDInputs(NamedTuple):
+    """What a TD update needs of a batch, for each of the critic's values."""
+
+    reward: CriticValues
+    discount: CriticValues  # zero where the value's agent, or its whole team, has terminated
+    mask: Bool[Array, "values ..."]  # false where that agent or team was absent
+
+
+class OffPolicyLearner(Learner[SettingsType]):
+    Settings = OffPolicySettings
+
+    def exploration_decay(self, steps: Array) -> Array | float:
         """The share of `noise` and `epsilon` that is left (thesis §4.2.2)."""
         s = self.settings
         if not s.explore_half_life:
             return 1.0
         return s.explore_floor + (1 - s.explore_floor) * 0.5 ** (steps / s.explore_half_life)
 
-    def or_random(self, action: Action, heads: Heads, steps: Array, key: PRNGKeyArray) -> Action:
-        """`action` within its range; or any legal one, in the warm-up and with chance epsilon."""
+    def epsilon_greedy(
+        self, action: Action, distribution: ActionDistribution, steps: Array, key: PRNGKeyArray
+    ) -> Action:
+        """`action`, clipped; or a random legal one, at the start and with chance `epsilon`."""
         s, action = self.settings, jnp.clip(action, -1, 1)
         if not (s.random_steps or s.epsilon):
             return action
         random = steps < s.random_steps
         if s.epsilon:
-            chance = s.epsilon * self.decay(steps)
+            chance = s.epsilon * self.exploration_decay(steps)
             random |= jax.random.bernoulli(jax.random.fold_in(key, 1), chance, action.shape[:-1])
-        return jnp.where(random[..., None], heads.uniform(key), action)
+        uniform = 2 * sample_flat(jax.random.uniform, key, action.shape) - 1
+        legal = random_action(distribution.branches, uniform, distribution.mask, jnp)
+        return jnp.where(random[..., None], legal, action)
 
     def sample(
-        self, state: LearnerState, experience: Experience, key: PRNGKeyArray
-    ) -> tuple[LearnerState, Batch]:
-        """A scaled batch, and the state whose statistics have seen it."""
+        self, state: StateType, experience: Experience, key: PRNGKeyArray
+    ) -> tuple[StateType, Batch]:
+        """A normalised batch from replay, and the state whose statistics have seen it."""
         s = self.settings
-        if s.memory == "gru":
-            windows = experience.draw(key, max(s.batch_size // s.window, 1), s.window)
-            batch = experience.sequences(*windows, s.window, s.gamma)
+        if s.hidden_state_size:
+            starts = experience.random_starts(key, max(s.batch_size // s.window, 1), s.window)
+            batch = experience.sequences(*starts, s.window, s.gamma)
         else:
-            batch = experience.steps(
-                *experience.draw(key, s.batch_size, s.window), s.n_step, s.gamma
-            )
-        scales = self.absorb(state.scales, (batch.view, batch.next_view)[self.moment])
-        batch = self.scaled(scales, batch)
-        return self.calibrated(state._replace(scales=scales), batch), batch
+            starts = experience.random_starts(key, s.batch_size, s.window)
+            batch = experience.transitions(*starts, s.n_step, s.gamma)
+        normalisers = state.normalisers.update_inputs(self.spec, self.policy_view(batch))
+        batch = normalisers.normalise_inputs(batch)
+        return state.replace(normalisers=normalisers).update_batch_statistics(batch), batch
 
-    def payoff(
+    def policy_view(self, batch: Batch) -> View:
+        """The view on which the policy is trained."""
+        return batch.view
+
+    def td_inputs(
         self,
-        state: LearnerState,
+        state: StateType,
         batch: Batch,
-        reward: Array,
-        pool: Callable[[Array, Array], Array],
-    ) -> tuple[LearnerState, Payoff]:
-        """`pool` says what each head is due of a quantity that every agent has."""
-        discount = batch.discount * present(pool, batch.next_view.alive)
-        counts = present(pool, batch.view.alive)
-        state, reward = self.critic_units(state, reward, discount, counts)
-        return state, Payoff(reward, discount, counts)
+        reward: CriticValues,
+        aggregate: Callable[[Array, Array], CriticValues],
+    ) -> tuple[StateType, TDInputs]:
+        """`aggregate(per_agent, alive)` turns a number for each agent into one for each value."""
+        discount = batch.discount * value_mask(aggregate, batch.next_view.alive)
+        mask = value_mask(aggregate, batch.view.alive)
+        state, reward, _ = self.normalise_rewards(state, reward, discount, mask)
+        return state, TDInputs(reward, discount, mask)
 
-    def advance(self, state: LearnerState) -> LearnerState:
-        """Count the update, and move the targets if they are due."""
+    def update_targets(self, state: StateType) -> StateType:
+        """Count the update, and move the target networks if they are due."""
         s, updates = self.settings, state.updates + 1
         tau = s.tau if s.target_every == 1 else s.tau * (updates % s.target_every == 0)
-        return state._replace(
-            policy=state.policy.follow(tau), critic=state.critic.follow(tau), updates=updates
-        )
-
-
-def present(pool: Callable[[Array, Array], Array], alive: Array) -> Array:
-    """Which heads have anyone alive."""
-    return pool(alive.astype(jnp.float32), alive) > 0
+        policy, critic = state.policy.polyak_update(tau), state.critic.polyak_update(tau)
+        return state.replace(policy=policy, critic=critic, updates=updates)

@@ -1,119 +1,211 @@
-"""COMIX and its relatives: each agent maximises its own utility, and a mixer joins them."""
+"""COMIX, QMIX and their relatives: each agent maximises its utility, and a mixer joins them."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Literal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from pydantic import Field, model_validator
 
-from coterie.learners.base import LearnerState, encode, encoders_of
-from coterie.learners.losses import masked_mean, td_loss, td_target
-from coterie.learners.off_policy import OffPolicyLearner, Payoff
+from coterie.learners.base import Loss
+from coterie.learners.features import BatchFeatures, policy_features
+from coterie.learners.off_policy import OffPolicyLearner, OffPolicySettings, TDInputs
 from coterie.learners.replay import Batch, Experience
-from coterie.learners.settings import QSettings
-from coterie.nets.critics import Mixing, team_mean
-from coterie.nets.encoder import Features
-from coterie.nets.heads import Action, Heads
-from coterie.nets.utilities import Proposed, Quadratic, Searched, Tabulated, Utility
-from coterie.spec import Group, View
+from coterie.learners.settings import Positive, first_agent, needs
+from coterie.learners.state import LearnerState
+from coterie.losses import masked_mean, td_loss, td_target, team_mean
+from coterie.nets.critics.base import global_state, global_state_size
+from coterie.nets.distributions import Action, ActionDistribution, ActionMask, AgentValues
+from coterie.nets.encoders.extractor import Features
+from coterie.nets.mixers import Mixer, mix, mixer_builder
+from coterie.nets.normalisation import CriticValues, PopArt
+from coterie.nets.q_networks import (
+    AmortisedQNetwork,
+    CEMQNetwork,
+    DiscreteQNetwork,
+    NAFQNetwork,
+    QNetwork,
+)
+from coterie.spec import EnvSpec, Group, View
 
-PROPOSAL_SHARE = 0.25
+MAX_ACTIONS = 4096  # combinations of choices that a discrete utility will score
+PROPOSAL_SHARE = 0.25  # of the batch: a proposal has only to keep up with its utility
 
-Nets = tuple[Sequence[Utility], Mixing]
+
+class QSettings(OffPolicySettings):
+    maximiser: Literal["cem", "naf", "amortised", "enumerate"] = "cem"
+    """How the best action is found."""
+    double_q: bool = True
+    """The trained utilities choose the next action and the targets score it (double Q-learning)."""
+    cem_samples: Annotated[int, Field(ge=2)] = 64
+    """Actions scored in each round of the cross-entropy method."""
+    cem_elites: Annotated[int, Field(ge=2)] = 6
+    """The best of them, to which the next round is fitted."""
+    cem_iterations: Annotated[int, Field(ge=1, le=16)] = 2
+    """Rounds of the search."""
+    proposal_samples: Annotated[int, Field(ge=2)] = 3
+    """Actions scored, the proposal included."""
+    proposal_spread: Positive = 0.2
+    """Standard deviation of the others around the proposal."""
+
+    @model_validator(mode="after")
+    def _elites_are_samples(self) -> "QSettings":
+        if self.cem_elites > self.cem_samples:
+            raise ValueError(
+                f"learner.cem_elites = {self.cem_elites} exceeds "
+                f"learner.cem_samples = {self.cem_samples}."
+            )
+        return self
+
+    def unused(self, spec: EnvSpec) -> dict[str, str]:
+        cem, amortised = self.maximiser == "cem", self.maximiser == "amortised"
+        proposal = "proposal_samples proposal_spread actor_lr actor_layer_norm"
+        return {
+            **super().unused(spec),
+            **needs(cem, "the cem maximiser", "cem_samples cem_elites cem_iterations"),
+            **needs(amortised, "an actor or the amortised maximiser", proposal),
+        }
+
+    def incompatibility(self, spec: EnvSpec) -> str | None:
+        if self.maximiser != "enumerate":
+            agent = first_agent(spec, discrete=True)
+            return agent and f"needs continuous actions, but agent {agent} makes a discrete choice"
+        if agent := first_agent(spec, discrete=False):
+            return f"needs discrete actions, but agent {agent} has continuous ones"
+        for group in spec.groups:
+            if (count := math.prod(b.size**b.count for b in group.branches)) > MAX_ACTIONS:
+                return (
+                    f"scores up to {MAX_ACTIONS} actions, but agent {group.agents[0]} has {count}"
+                )
+        return None
+
+
+class MixingNetwork(eqx.Module):
+    """From the agents' utilities to the values that are trained: the team's, or each agent's."""
+
+    mixer: Mixer | None
+    popart: PopArt | None
+
+    def __call__(
+        self, values: AgentValues, view: View, features: Sequence[Features]
+    ) -> CriticValues:
+        if self.mixer is not None:
+            values = mix(self.mixer, values * view.alive, global_state(view, features))
+        return self.popart(values) if self.popart else values
 
 
 class QLearner(OffPolicyLearner[QSettings]):
-    """`state.policy.net` holds the utilities, and `state.critic.net` the mixer, if any."""
+    """`state.policy` holds the utilities, and `state.critic` the `MixingNetwork`."""
 
-    def brains(self, rng: np.random.Generator) -> tuple[Utility, ...]:
-        return tuple(self.build_utility(group, rng) for group in self.spec.groups)
+    kind = "q-learning"
+    Settings = QSettings
+    metrics = ("critic_loss",)
 
-    def build_utility(self, group: Group, rng: np.random.Generator) -> Utility:
-        s, plan = self.settings, self.blueprint(rng, values=True)
+    @property
+    def team_reward(self) -> bool:
+        return self.settings.mixer != "none"
+
+    def policy_networks(self, rng: np.random.Generator) -> tuple[QNetwork, ...]:
+        return tuple(self.q_network(group, rng) for group in self.spec.groups)
+
+    def q_network(self, group: Group, rng: np.random.Generator) -> QNetwork:
+        s, config = self.settings, self.network_config(rng, values=True)
         match s.maximiser:
             case "cem":
-                return Searched(group, plan, s.cem_iterations, s.cem_samples, s.cem_elites)
+                return CEMQNetwork(group, config, s.cem_iterations, s.cem_samples, s.cem_elites)
             case "amortised":
-                proposer = self.blueprint(rng, values=False)
-                return Proposed(group, plan, proposer, s.proposal_samples, s.proposal_spread)
+                proposal = (self.network_config(rng), s.proposal_samples, s.proposal_spread)
+                return AmortisedQNetwork(group, config, *proposal)
             case "naf":
-                return Quadratic(group, plan)
+                return NAFQNetwork(group, replace(config, activation="tanh"))
             case "enumerate":
-                return Tabulated(group, plan)
+                return DiscreteQNetwork(group, config)
 
     def init(self, rng: np.random.Generator) -> LearnerState:
-        s, utilities, plan = self.settings, self.brains(rng), self.blueprint(rng, values=True)
-        heads = 1 if s.team_reward else len(self.spec.agents)
-        mixing = Mixing(plan, encoders_of(utilities), s.mixer, s.mixer_width)
-        nets = utilities, self.with_popart(mixing, heads)
-        policy, critic = (self.optimiser.start(net, target=True) for net in nets)
-        return self.fresh(policy, critic, heads, ["critic_loss"])
+        s, utilities = self.settings, self.policy_networks(rng)
+        mixer, values = None, len(self.spec.agents)
+        if self.team_reward:
+            state_size = global_state_size(self.spec, [q.extractor for q in utilities])
+            mixer, values = mixer_builder(s.mixer, s.mixer_width)(values, state_size, rng), 1
+        mixing = MixingNetwork(mixer, PopArt.identity(values) if s.normalise_values else None)
+        policy, critic = (self.optimiser.init(net, target=True) for net in (utilities, mixing))
+        return self.initial_state(policy, critic, values, rng)
 
     def explore(
-        self, brain: Utility, features: Features, mask: Any, steps: Array, key: PRNGKeyArray
+        self,
+        network: QNetwork,
+        features: Features,
+        mask: ActionMask,
+        steps: Array,
+        key: PRNGKeyArray,
     ) -> Action:
-        keys = jax.random.split(key, 3)
-        action = brain.best(features, mask, keys[0])
-        if isinstance(brain, Tabulated):
-            return self.or_random(action, Heads(brain.branches, action, mask), steps, keys[1])
-        heads = Heads.of_moves(action)
-        action += heads.noise(keys[2], self.settings.noise * self.decay(steps))
-        return self.or_random(action, heads, steps, keys[1])
+        keys, branches = (
+            jax.random.split(key, 3),
+            self.spec.groups[network.extractor.group].branches,
+        )
+        action = network.argmax(features, mask, keys[0])
+        space = ActionDistribution(branches, action, mask)
+        if space.continuous.all():
+            action += space.noise(keys[2], self.settings.noise * self.exploration_decay(steps))
+        return self.epsilon_greedy(action, space, steps, keys[1])
 
     def update(
         self, state: LearnerState, experience: Experience, steps: Array, key: PRNGKeyArray
     ) -> LearnerState:
-        s, (sample_key, search_key) = self.settings, jax.random.split(key)
+        sample_key, search_key = jax.random.split(key)
         state, batch = self.sample(state, experience, sample_key)
-        pool = team_mean if s.team_reward else lambda values, alive: values
-        state, payoff = self.payoff(state, batch, pool(batch.reward, batch.view.alive), pool)
-        target = td_target(
-            payoff.reward, payoff.discount, self.next_value(state, batch, search_key)
-        )
+        reward = self.aggregate(batch.reward, batch.view.alive)
+        state, td = self.td_inputs(state, batch, reward, self.aggregate)
+        target = td_target(td.reward, td.discount, self.next_q(state, batch, search_key))
+        loss = partial(self.loss, batch=batch, td=td, target=target)
+        rates = jax.tree.map_with_path(self._learning_rate, state.policy.params)
+        critic_rate = self.settings.critic_lr
+        state = self.train_policy(state, batch, loss, steps, policy=rates, critic=critic_rate)
+        return self.update_targets(state)
 
-        nets = (state.policy.net, state.critic.net)
-        (utilities, mixing), loss = jax.grad(q_loss, has_aux=True)(nets, batch, target, payoff)
-        rates = jax.tree.map_with_path(self.rate, utilities)
-        state = state._replace(
-            policy=self.optimiser.step(state.policy, utilities, rates, steps),
-            critic=self.optimiser.step(state.critic, mixing, s.critic_lr, steps),
-            losses={"critic_loss": loss},
-        )
-        return self.advance(state)
+    def aggregate(self, per_agent: AgentValues, alive: Array) -> CriticValues:
+        return team_mean(per_agent, alive)[None] if self.team_reward else per_agent
 
-    def next_value(self, state: LearnerState, batch: Batch, key: PRNGKeyArray) -> Array:
+    def next_q(self, state: LearnerState, batch: Batch, key: PRNGKeyArray) -> CriticValues:
         """Mix′(max Q′₁, …, max Q′ₙ, s′): the joint maximum, if the mixer is monotonic."""
         targets, view = state.policy.target, batch.next_view
-        choosers = state.policy.net if self.settings.double_q else targets
-        _, features = encode(encoders_of(choosers), batch, acting=True)
-        actions = [
-            utility.best(own, observation.mask, key)
-            for utility, own, observation in zip(choosers, features, view.observations, strict=True)
-        ]
-        _, features = encode(encoders_of(targets), batch, acting=True)
-        return team_value((targets, state.critic.target), features, actions, view)
+        choosers = state.policy.params if self.settings.double_q else targets
+        groups = zip(
+            choosers, policy_features(choosers, batch).next, view.observations, strict=True
+        )
+        actions = [q.argmax(x, observation.mask, key) for q, x, observation in groups]
+        features = policy_features(targets, batch).next
+        return state.critic.target(_utilities(targets, features, actions), view, features)
 
-    def rate(self, path: tuple[Any, ...], _: Array) -> float:
-        proposes = any(getattr(step, "name", None) == "proposal" for step in path)
-        return self.settings.actor_lr if proposes else self.settings.critic_lr
+    def loss(
+        self,
+        state: LearnerState,
+        features: BatchFeatures,
+        batch: Batch,
+        td: TDInputs,
+        target: Array,
+    ) -> Loss:
+        """The TD loss of the mixed utilities, plus that of any proposal."""
+        utilities, now = state.policy.params, features.now
+        q = state.critic.params(_utilities(utilities, now, batch.actions), batch.view, now)
+        loss = td_loss(q, target, td.mask)
+        few = slice(math.ceil(batch.done.shape[-1] * PROPOSAL_SHARE))
+        proposals = [u.proposal_loss(x[..., few, :]) for u, x in zip(utilities, now, strict=True)]
+        proposal_loss = masked_mean(jnp.concatenate(proposals), batch.view.alive[..., few])
+        return loss + proposal_loss, {"critic_loss": loss}
+
+    def _learning_rate(self, path: tuple[Any, ...], _: Array) -> float:
+        is_proposal = jax.tree_util.keystr(path[1:2]) == ".proposal"
+        return self.settings.actor_lr if is_proposal else self.settings.critic_lr
 
 
-def team_value(
-    nets: Nets, features: Sequence[Features], actions: Sequence[Action], view: View
-) -> Array:
-    utilities, mixing = nets
-    values = [utility.value(*x) for utility, *x in zip(utilities, features, actions, strict=True)]
-    return mixing(jnp.concatenate(values), features, view)
-
-
-def q_loss(nets: Nets, batch: Batch, target: Array, payoff: Payoff) -> tuple[Array, Array]:
-    """What is minimised, and the TD error's part of it."""
-    features, _ = encode(encoders_of(nets[0]), batch, acting=True)
-    loss = td_loss(team_value(nets, features, batch.actions, batch.view), target, payoff.counts)
-    # A proposal has only to keep up with its utility, for which part of the batch is enough.
-    few = slice(math.ceil(batch.done.shape[-1] * PROPOSAL_SHARE))
-    search = [u.search_loss(x[..., few, :]) for u, x in zip(nets[0], features, strict=True)]
-    return loss + masked_mean(jnp.concatenate(search), batch.view.alive[..., few]), loss
+def _utilities(
+    networks: Sequence[QNetwork], features: Sequence[Features], actions: Sequence[Action]
+) -> AgentValues:
+    return jnp.concatenate([q.value(*x) for q, *x in zip(networks, features, actions, strict=True)])

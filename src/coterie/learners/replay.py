@@ -1,52 +1,59 @@
-"""A ring of transitions in time order per copy, and the batches that learners draw from it."""
+"""The replay buffer, a ring in time order for each copy, and the batches sampled from it."""
 
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from coterie._internal.compilation import barrier, compiled
+from coterie.losses import n_step_reward
 from coterie.spec import Actions, Transition, View
 
-Storage = dict[str, Array]  # per dtype: (rows, copies, width)
+Tree = TypeVar("Tree")
+Storage = dict[str, Shaped[Array, "rows copies width"]]  # one array for each dtype
 
 
 class Batch(NamedTuple):
-    """Transitions with agents first: (agents, batch, ...), or (agents, time, batch, ...)."""
+    """Transitions with agents first. `...` is the batch, or (time, batch) for sequences."""
 
     view: View
     actions: Actions
-    reward: Array
+    reward: Float[Array, "agents ..."]
     next_view: View
-    discount: Array  # gamma to the power of the steps from `view` to `next_view`
-    done: Array
-    parts: Any = None
-    memory: Any = None  # before each sequence's first step
-    between: Any = None  # the views inside an n-step sample: (agents, n − 1, batch, ...)
-    between_discount: Any = None  # γᵏ for each, or zero past the sample's end
+    discount: Float[Array, "..."]  # γ to the power of the steps from `view` to `next_view`
+    done: Bool[Array, "..."]
+    parts: Float[Array, "agents ..."] | None = None
+    # What each group remembered before a sequence's first step.
+    memory: tuple[Float[Array, "agents batch size"] | None, ...] | None = None
+    # The n − 1 views between the two of an n-step sample, and γᵏ for each, or zero past its end.
+    inner_views: View | None = None
+    inner_discounts: Float[Array, "steps batch"] | None = None
 
 
-class Replay:
-    """The layout of the ring. A transition is packed into one row, so a sample is one gather."""
+class ReplayBuffer:
+    """The buffer's layout; its contents are a `Storage`.
+
+    A transition is packed into one row, so a sample is one gather.
+    """
 
     def __init__(
         self, example: Transition, rows: int, copies: int, observe: Callable[[Any], View] | None
     ) -> None:
-        """`observe` turns what is stored into a view, for worlds that redraw."""
+        """`observe` turns what is stored into a view, for worlds whose replay stores states."""
         self.rows, self.copies, self.observe = rows, copies, observe
         leaves, self.structure = jax.tree.flatten(example)
         self.widths: Counter[str] = Counter()
         self.fields = []
         for leaf in leaves:
-            shelf = "float32" if leaf.dtype == bool else leaf.dtype.name
-            end = self.widths[shelf] + math.prod(leaf.shape)
-            self.fields.append((shelf, slice(self.widths[shelf], end), leaf.shape, leaf.dtype))
-            self.widths[shelf] = end
+            kind = "float32" if leaf.dtype == bool else leaf.dtype.name
+            end = self.widths[kind] + math.prod(leaf.shape)
+            self.fields.append((kind, slice(self.widths[kind], end), leaf.shape, leaf.dtype))
+            self.widths[kind] = end
 
     @property
     def capacity(self) -> int:
@@ -54,21 +61,21 @@ class Replay:
 
     @property
     def transition_bytes(self) -> int:
-        return sum(np.dtype(shelf).itemsize * width for shelf, width in self.widths.items())
+        return sum(np.dtype(kind).itemsize * width for kind, width in self.widths.items())
 
     def empty(self) -> Storage:
         return {s: jnp.zeros((self.rows, self.copies, w), s) for s, w in self.widths.items()}
 
     def add(self, storage: Storage, round_: Array, transition: Transition) -> Storage:
         """Write one step of every copy."""
-        pieces: dict[str, list[Array]] = {shelf: [] for shelf in storage}
-        for (shelf, *_), leaf in zip(self.fields, jax.tree.leaves(transition), strict=True):
-            pieces[shelf].append(leaf.reshape(self.copies, -1).astype(shelf))
+        pieces: dict[str, list[Array]] = {kind: [] for kind in storage}
+        for (kind, *_), leaf in zip(self.fields, jax.tree.leaves(transition), strict=True):
+            pieces[kind].append(leaf.reshape(self.copies, -1).astype(kind))
         return {
-            shelf: jax.lax.dynamic_update_index_in_dim(
-                rows, jnp.concatenate(pieces[shelf], axis=1), round_ % self.rows, 0
+            kind: jax.lax.dynamic_update_index_in_dim(
+                rows, jnp.concatenate(pieces[kind], axis=1), round_ % self.rows, 0
             )
-            for shelf, rows in storage.items()
+            for kind, rows in storage.items()
         }
 
     def end_episodes(self, storage: Storage, round_: int) -> Storage:
@@ -80,52 +87,57 @@ class Replay:
 
         return compiled(mark, donate_argnums=0)(storage, round_)
 
-    def get(self, storage: Storage, round_: Int[Array, "..."], copy: Any) -> Transition:
+    def get(
+        self, storage: Storage, round_: Int[Array, "..."], copy: Int[Array, "..."]
+    ) -> Transition:
         index = barrier(round_ % self.rows * self.copies + copy)
         picked = {
-            shelf: rows.reshape(-1, rows.shape[-1]).at[index].get(mode="promise_in_bounds")
-            for shelf, rows in storage.items()
+            kind: rows.reshape(-1, rows.shape[-1]).at[index].get(mode="promise_in_bounds")
+            for kind, rows in storage.items()
         }
         leaves = [
-            picked[shelf][..., columns].reshape(*index.shape, *shape).astype(dtype)
-            for shelf, columns, shape, dtype in self.fields
+            picked[kind][..., columns].reshape(*index.shape, *shape).astype(dtype)
+            for kind, columns, shape, dtype in self.fields
         ]
         return jax.tree.unflatten(self.structure, leaves)
 
 
 class Experience(NamedTuple):
-    """The replay as a learner sees it, after `rounds` steps of every copy."""
+    """The buffer as a learner sees it, after `rounds` steps of every copy."""
 
-    replay: Replay
+    buffer: ReplayBuffer
     storage: Storage
-    rounds: Array
+    rounds: Int[Array, ""]
 
-    def draw(self, key: PRNGKeyArray, count: int, window: int) -> tuple[Array, Array]:
+    def random_starts(self, key: PRNGKeyArray, count: int, window: int) -> tuple[Array, Array]:
         """The round and copy at which each of `count` random windows starts."""
-        oldest = jnp.maximum(self.rounds - self.replay.rows, 0)
-        choices = (self.rounds - oldest - window + 1) * self.replay.copies
-        drawn = barrier(jax.random.bits(key, (count,)) % jnp.uint32(choices)).astype(jnp.int32)
-        return oldest + drawn // self.replay.copies, drawn % self.replay.copies
+        oldest = jnp.maximum(self.rounds - self.buffer.rows, 0)
+        choices = (self.rounds - oldest - window + 1) * self.buffer.copies
+        picks = barrier(jax.random.bits(key, (count,)) % jnp.uint32(choices)).astype(jnp.int32)
+        return oldest + picks // self.buffer.copies, picks % self.buffer.copies
 
-    def steps(self, start: Array, copy: Array, n_step: int, gamma: float) -> Batch:
+    def transitions(self, start: Array, copy: Array, n_step: int, gamma: float) -> Batch:
         """Each sample spans `n_step` steps, or fewer if its episode ends or its team changes."""
         first = self._get(start, copy)
         if n_step == 1:
             return self._batch(first, jnp.full(start.shape, gamma))
         ahead = np.arange(n_step)[:, None]
         window = self._get(start + ahead, copy)
-        alive = self._view(window.view, 2).alive
-        broken = window.done[:-1] | (alive[1:] != alive[0]).any(-1)
-        length = 1 + (jnp.cumsum(broken, axis=0) == 0).sum(0)
-        weights = ((ahead < length) * gamma**ahead)[..., None]
-        reward, parts = jax.tree.map(lambda r: (weights * r).sum(0), (window.reward, window.parts))
+        alive = self._observe(window.view, 2).alive
+        ends = window.done[:-1] | (alive[1:] != alive[0]).any(-1)
+        length = 1 + (jnp.cumsum(ends, axis=0) == 0).sum(0)
+        discounts = jnp.asarray((ahead < length) * gamma**ahead)
+        reward, parts = jax.tree.map(
+            lambda rewards: n_step_reward(rewards, discounts[..., None]),
+            (window.reward, window.parts),
+        )
         last = self._get(start + length - 1, copy)
-        folded = first._replace(
+        merged = first._replace(
             reward=reward, parts=parts, next_view=last.next_view, done=last.done
         )
-        between = self._arranged(self._get(start + ahead[1:], copy).view, 2)
-        batch = self._batch(folded, gamma**length)
-        return batch._replace(between=between, between_discount=weights[1:, :, 0])
+        inner = self._batch_view(self._get(start + ahead[1:], copy).view, 2)
+        batch = self._batch(merged, gamma**length)
+        return batch._replace(inner_views=inner, inner_discounts=discounts[1:])
 
     def sequences(self, start: Array, copy: Array, length: int, gamma: float) -> Batch:
         window = self._get(start + np.arange(length)[:, None], copy)
@@ -133,27 +145,30 @@ class Experience(NamedTuple):
         return self._batch(window, jnp.full(window.done.shape, gamma))._replace(memory=memory)
 
     def _get(self, round_: Array, copy: Array) -> Transition:
-        return self.replay.get(self.storage, round_, copy)
+        return self.buffer.get(self.storage, round_, copy)
 
-    def _view(self, stored: Any, batch_axes: int) -> View:
-        observe = self.replay.observe
+    def _observe(self, stored: Any, batch_axes: int) -> View:
+        observe = self.buffer.observe
         if observe is None:
             return stored
         for _ in range(batch_axes):
             observe = jax.vmap(observe)
         return observe(stored)
 
-    def _arranged(self, stored: Any, batch_axes: int) -> View:
-        view = self._view(stored, batch_axes)
+    def _batch_view(self, stored: Any, batch_axes: int) -> View:
+        view = self._observe(stored, batch_axes)
         per_agent = _agents_first(view._replace(state=None, goals=None), batch_axes)
         return per_agent._replace(state=view.state)
 
-    def _batch(self, taken: Transition, discount: Array) -> Batch:
+    def _batch(self, stored: Transition, discount: Array) -> Batch:
         axes = discount.ndim
-        actions, reward, parts = _agents_first((taken.actions, taken.reward, taken.parts), axes)
-        view, next_view = self._arranged(taken.view, axes), self._arranged(taken.next_view, axes)
-        return Batch(view, actions, reward, next_view, discount, taken.done, parts)
+        actions, reward, parts = _agents_first((stored.actions, stored.reward, stored.parts), axes)
+        view, next_view = (
+            self._batch_view(stored.view, axes),
+            self._batch_view(stored.next_view, axes),
+        )
+        return Batch(view, actions, reward, next_view, discount, stored.done, parts)
 
 
-def _agents_first(tree: Any, batch_axes: int) -> Any:
+def _agents_first(tree: Tree, batch_axes: int) -> Tree:
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_axes, 0), tree)

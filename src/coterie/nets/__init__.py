@@ -1,4 +1,4 @@
-"""Networks. Their inputs put agents first, then any batch axes, then features.
+"""Neural networks. A group's inputs put agents first, then any batch axes, then features.
 
 Weights are drawn with NumPy, so building a network compiles nothing.
 """

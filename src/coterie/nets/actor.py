@@ -1,56 +1,66 @@
 """The actor of one group of agents."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from coterie.nets.blueprint import Blueprint
-from coterie.nets.encoder import Encoder, Features
-from coterie.nets.heads import Action, Heads
-from coterie.nets.layers import MLP
-from coterie.spec import Branch, Group, View
+from coterie.nets.config import NetworkConfig
+from coterie.nets.distributions import Action, ActionDistribution, ActionMask
+from coterie.nets.encoders.extractor import FeatureExtractor, Features
+from coterie.nets.policy import PolicyNetwork
+from coterie.nets.torsos import FeedForward
+from coterie.spec import Branch, Group
 
 LOG_STD_RANGE = (-5.0, 1.0)
 
 
-class Actor(eqx.Module):
-    encoder: Encoder
-    trunks: tuple[MLP, ...]  # one with a head per branch, or one for each branch
+class Actor(PolicyNetwork):
+    """From features to a distribution of actions.
+
+    With an `initial_std` it also learns the standard deviation of its moves, starting there.
+    """
+
+    extractor: FeatureExtractor
+    nets: tuple[FeedForward, ...]  # one for the whole action, or one for each branch
     branches: tuple[Branch, ...] = eqx.field(static=True)
-    first_std: float = eqx.field(static=True)  # where a learned deviation starts; 0: none learned
+    initial_std: float = eqx.field(static=True)
 
     def __init__(
-        self, group: Group, plan: Blueprint, *, per_branch: bool = False, first_std: float = 0.0
+        self,
+        group: Group,
+        config: NetworkConfig,
+        *,
+        per_branch: bool = False,
+        initial_std: float = 0.0,
     ) -> None:
-        self.encoder, self.branches, self.first_std = (
-            Encoder(group, plan),
-            group.branches,
-            first_std,
-        )
+        self.extractor = FeatureExtractor(group, config)
+        self.branches, self.initial_std = group.branches, initial_std
         widths = [b.size * b.count for b in group.branches] if per_branch else [group.action_size]
-        self.trunks = tuple(
-            plan.mlp(self.encoder.size, width * (2 if first_std else 1), plan.owners(group))
+        inputs, sharing = self.extractor.size, config.sharing(group)
+        self.nets = tuple(
+            FeedForward(inputs, 2 * width if initial_std else width, config, sharing)
             for width in widths
         )
 
-    def __call__(self, features: Features, mask: Any) -> Heads:
-        outputs = [trunk(features) for trunk in self.trunks]
-        if not self.first_std:
-            return Heads(self.branches, jnp.concatenate(outputs, axis=-1), mask)
+    def __call__(self, features: Features, mask: ActionMask) -> ActionDistribution:
+        outputs = [net(features) for net in self.nets]
+        if not self.initial_std:
+            return ActionDistribution(self.branches, jnp.concatenate(outputs, axis=-1), mask)
         halves = zip(*(jnp.split(output, 2, axis=-1) for output in outputs), strict=True)
-        raw, spread = (jnp.concatenate(half, axis=-1) for half in halves)
+        means, unbounded = (jnp.concatenate(half, axis=-1) for half in halves)
+        # A tanh keeps the log in its range, offset so that an output of 0 gives `initial_std`.
         low, high = LOG_STD_RANGE
-        start = np.arctanh(2 * (np.log(self.first_std) - low) / (high - low) - 1)
-        log_std = low + (high - low) * (jnp.tanh(spread / 3 + float(start)) + 1) / 2
-        return Heads(self.branches, raw, mask, log_std)
+        offset = np.arctanh(2 * (np.log(self.initial_std) - low) / (high - low) - 1)
+        log_std = low + (high - low) * (jnp.tanh(unbounded / 3 + float(offset)) + 1) / 2
+        return ActionDistribution(self.branches, means, mask, log_std)
 
-    def greedy(self, features: Features, mask: Any) -> Action:
-        return self(features, mask).greedy()
+    def greedy(self, features: Features, mask: ActionMask) -> Action:
+        return self(features, mask).mode()
 
+    def hidden(self, features: Features, action: Action) -> Array:
+        return jnp.concatenate([net.hidden(features) for net in self.nets], axis=-1)
 
-def decide(actors: Sequence[Actor], features: Sequence[Features], view: View) -> list[Heads]:
-    groups = zip(actors, features, view.observations, strict=True)
-    return [actor(own, observation.mask) for actor, own, observation in groups]
+    @property
+    def hidden_size(self) -> int:
+        return sum(net.torso.size for net in self.nets)

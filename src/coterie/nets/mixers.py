@@ -1,10 +1,9 @@
-"""Mixers turn the agents' utilities into the team's value, for both off-policy learners.
+"""Mixers, which turn the agents' utilities into the team's value."""
 
-A mixer is an Equinox module built as `Mixer(agents, state_size, rng)` and called on one example.
-"""
-
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -12,50 +11,51 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie._internal import plugins
-from coterie.errors import InputError
+from coterie._internal.parts import Registry, hide_static, require_shape, restore_static
 from coterie.nets.layers import MLP, Linear
 
-WIDTH = 64
+BuildMixer = Callable[[int, int, np.random.Generator], "Mixer"]
 
 
-class Sum(eqx.Module):
-    """Q = Σ q (VDN)."""
+class Mixer(eqx.Module):
+    """Written for one example. Coterie maps it over the batch."""
 
     def __init__(self, agents: int, state_size: int, rng: np.random.Generator) -> None:
-        pass
+        """It builds the layers, if there are any."""
+
+    @abstractmethod
+    def __call__(self, utilities: Float[Array, " agents"], state: Array) -> Float[Array, ""]:
+        """It returns the team's value: one number."""
+
+
+class VDNMixer(Mixer):
+    """Q = Σ q (Sunehag et al. 2018)."""
 
     def __call__(self, utilities: Float[Array, " agents"], state: Array) -> Float[Array, ""]:
         return utilities.sum()
 
 
-class Hypernetwork(eqx.Module):
-    """Q = ELU(qᵀ|W₁| + b₁)·|w₂| + V, where the state gives W₁, b₁, w₂ and V (QMIX).
+class QMixer(Mixer):
+    """Q = ELU(qᵀ|W₁| + b₁)·|w₂| + V, where the state gives W₁, b₁, w₂ and V (Rashid et al. 2018).
 
     With the absolute values, Q never falls as a utility rises, so each agent's own best action
     is part of the team's best.
     """
 
+    monotonic: ClassVar[bool] = True
+
     w1: MLP
     b1: Linear
     w2: MLP
     v: MLP
-    monotonic: bool = eqx.field(static=True)
 
     def __init__(
-        self,
-        agents: int,
-        state_size: int,
-        rng: np.random.Generator,
-        *,
-        monotonic: bool = True,
-        width: int = WIDTH,
+        self, agents: int, state_size: int, rng: np.random.Generator, width: int = 64
     ) -> None:
         self.w1 = MLP((state_size, width, agents * width), rng)
         self.b1 = Linear(state_size, width, rng)
         self.w2 = MLP((state_size, width, width), rng)
         self.v = MLP((state_size, width, 1), rng)
-        self.monotonic = monotonic
 
     def __call__(self, utilities: Float[Array, " agents"], state: Array) -> Float[Array, ""]:
         w1, w2 = self.w1(state).reshape(len(utilities), -1), self.w2(state)
@@ -65,28 +65,34 @@ class Hypernetwork(eqx.Module):
         return (hidden * w2).sum() + self.v(state)[0]
 
 
-def build_mixer(
-    name: str, agents: int, state_size: int, width: int, rng: np.random.Generator
-) -> Callable[[Array, Array], Array]:
-    """A built-in mixer, or a user's own named as `file.py:Class`."""
-    if name == "sum":
-        return Sum(agents, state_size, rng)
-    if name in ("monotonic", "unconstrained"):
-        return Hypernetwork(agents, state_size, rng, monotonic=name == "monotonic", width=width)
-    mixer: Any = plugins.load(name)(agents, state_size, rng)
-    if not all(eqx.is_inexact_array(leaf) for leaf in jax.tree.leaves(mixer)):
-        raise InputError(
-            f"The mixer {name} must be an Equinox module whose leaves are all float arrays. "
-            "Mark sizes and functions with eqx.field(static=True)."
-        )
-    example = (np.zeros(size, np.float32) for size in (agents, state_size))
-    if (shape := jax.eval_shape(lambda *given: mixer(*given), *example).shape) != ():
-        raise InputError(f"The mixer {name} must return one number, not an array of shape {shape}.")
-    return mixer
+class UnconstrainedMixer(QMixer):
+    """The same without the absolute values."""
+
+    monotonic = False
+
+
+MIXERS = Registry[Mixer](
+    "mixer",
+    Mixer,
+    {"sum": VDNMixer, "monotonic": QMixer, "unconstrained": UnconstrainedMixer},
+    base=eqx.Module,
+)
+
+
+def mixer_builder(name: str, width: int) -> BuildMixer:
+    mixer = MIXERS.resolve(name)
+    build: BuildMixer = partial(mixer, width=width) if issubclass(mixer, QMixer) else mixer
+    return lambda *arguments: hide_static(build(*arguments))
 
 
 def mix(
-    mixer: Any, utilities: Float[Array, "agents *batch"], state: Float[Array, "*batch size"]
-) -> Float[Array, "*batch"]:
+    mixer: Mixer, utilities: Float[Array, "agents *batch"], state: Float[Array, "*batch size"]
+) -> Float[Array, "1 *batch"]:
+    """The team's value for each example in a batch."""
+    mixer = restore_static(mixer)
+
+    def one(utilities: Array, state: Array) -> Array:
+        return require_shape(mixer, "__call__", mixer(utilities, state), (), "one number")
+
     rows = utilities.reshape(len(utilities), -1).T, state.reshape(-1, state.shape[-1])
-    return jax.vmap(lambda q, s: mixer(q, s))(*rows).reshape(state.shape[:-1])
+    return jax.vmap(one)(*rows).reshape(1, *state.shape[:-1])

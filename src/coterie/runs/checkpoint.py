@@ -1,7 +1,7 @@
 """Checkpoints: the two latest states, and the pieces of replay that they need.
 
 Replay is in time order, so each checkpoint writes only the rows that are new. A state file is
-written last and names its pieces; until it is in place, the checkpoint before stands.
+written last and names its pieces; until it is in place, the checkpoint before is the latest.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ import numpy as np
 from coterie._internal.compilation import compiled
 from coterie._internal.console import notice
 from coterie.errors import InputError
-from coterie.learners.replay import Replay, Storage
+from coterie.learners.replay import ReplayBuffer, Storage
 from coterie.runs.files import Arrays, DamagedFile, load_arrays, save_arrays
 
 PIECE_BYTES = 32 * 2**20  # bounds the memory that saving and loading need
@@ -30,24 +30,24 @@ class Checkpoint(NamedTuple):
     storage: Storage
 
 
-class Checkpoints:
-    def __init__(self, folder: Path, replay: Replay) -> None:
-        self.folder, self.replay = folder, replay
+class Checkpointer:
+    def __init__(self, folder: Path, buffer: ReplayBuffer) -> None:
+        self.folder, self.buffer = folder, buffer
         self.piece_rows = int(
-            np.clip(PIECE_BYTES // (replay.transition_bytes * replay.copies), 1, replay.rows)
+            np.clip(PIECE_BYTES // (buffer.transition_bytes * buffer.copies), 1, buffer.rows)
         )
         self.latest: tuple[int, list[Piece]] | None = None  # its rounds, and its pieces
 
     def save(self, checkpoint: Checkpoint) -> None:
-        rounds, rows = checkpoint.rounds, self.replay.rows
+        rounds, rows = checkpoint.rounds, self.buffer.rows
         written, earlier = self.latest or (0, [])
         self.folder.mkdir(exist_ok=True)
         pieces = [piece for piece in earlier if piece[1] > rounds - rows]
         before = set(self.folder.iterdir())
         try:
             for first, end in self._split(max(written, rounds - rows), rounds):
-                ring = slice(first % rows, first % rows + end - first)
-                new = {name: _rows(shelf, ring) for name, shelf in checkpoint.storage.items()}
+                span = slice(first % rows, first % rows + end - first)
+                new = {name: _rows(array, span) for name, array in checkpoint.storage.items()}
                 save_arrays(self._piece_file((first, end)), new, {})
                 pieces.append((first, end))
             notes = {**checkpoint.notes, "rounds": rounds, "pieces": pieces}
@@ -71,7 +71,7 @@ class Checkpoints:
                 problems.append(str(problem))
                 continue
             if problems:
-                step = notes["rounds"] * self.replay.copies
+                step = notes["rounds"] * self.buffer.copies
                 notice(f"{problems[0]}\nFalling back to the checkpoint at step {step:,}.")
             self.latest = (notes["rounds"], pieces)
             return Checkpoint(notes["rounds"], arrays, notes, storage)
@@ -86,7 +86,7 @@ class Checkpoints:
         def put(storage: Storage, rows: Any, new: Storage) -> Storage:
             return jax.tree.map(lambda old, x: old.at[rows].set(x, mode="drop"), storage, new)
 
-        storage, fill = self.replay.empty(), compiled(put, donate_argnums=0)
+        storage, fill = self.buffer.empty(), compiled(put, donate_argnums=0)
         for first, end in pieces:
             new, _ = load_arrays(self._piece_file((first, end)))
             if {k: v.shape[1:] for k, v in new.items()} != {
@@ -98,7 +98,7 @@ class Checkpoints:
                 )
             # Padded to one size, so that it is compiled once; the padding's rows are dropped.
             spare = self.piece_rows - (end - first)
-            rows = np.r_[np.arange(first, end) % self.replay.rows, np.full(spare, self.replay.rows)]
+            rows = np.r_[np.arange(first, end) % self.buffer.rows, np.full(spare, self.buffer.rows)]
             padded = {k: np.pad(v, [(0, spare), (0, 0), (0, 0)]) for k, v in new.items()}
             storage = jax.block_until_ready(fill(storage, rows, padded))
         return storage
@@ -106,7 +106,7 @@ class Checkpoints:
     def _split(self, first: int, end: int) -> Iterator[Piece]:
         """Pieces that are small enough, and that do not wrap around the ring."""
         while first < end:
-            length = min(self.piece_rows, end - first, self.replay.rows - first % self.replay.rows)
+            length = min(self.piece_rows, end - first, self.buffer.rows - first % self.buffer.rows)
             yield first, first + length
             first += length
 
@@ -136,7 +136,7 @@ def saved_rounds(folder: Path) -> int | None:
     return next((int(path.stem.removeprefix("state-")) for path in state_files(folder)), None)
 
 
-def _rows(shelf: jax.Array, rows: slice) -> np.ndarray:
+def _rows(array: jax.Array, rows: slice) -> np.ndarray:
     """On a CPU this is a view, and copies nothing."""
     on_cpu = jax.default_backend() == "cpu"
-    return np.asarray(shelf)[rows] if on_cpu else np.asarray(shelf[rows])
+    return np.asarray(array)[rows] if on_cpu else np.asarray(array[rows])

@@ -12,8 +12,9 @@ import safetensors
 import safetensors.numpy
 
 from coterie.errors import InputError
+from coterie.runs import migrations
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 
@@ -57,6 +58,7 @@ def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Mapping[str
 
 
 def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays, by their names in the current format, and the notes saved with them."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -73,6 +75,7 @@ def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
         raise DamagedFile(f"{path} was not saved by Coterie.")
     if metadata.get("checksum") != _checksum(arrays, metadata["coterie"]):
         raise DamagedFile(f"{path} is damaged: its contents do not match its checksum.")
+    arrays = migrations.rename_arrays(arrays) if version == "1" else arrays
     return arrays, json.loads(metadata["coterie"])
 
 

@@ -1,4 +1,4 @@
-"""A run's folder: its config, its metrics and how it stands."""
+"""A run's folder: its config, its metrics and its status."""
 
 import contextlib
 import itertools
@@ -17,11 +17,14 @@ import tomli_w
 from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.runs.files import write_atomically
+from coterie.runs.migrations import upgrade_config
 
 Location = str | os.PathLike[str]
+Record = dict[str, Any]  # one evaluation's metrics: a line of metrics.jsonl
 
 CONFIG, METRICS, STATUS = "config.toml", "metrics.jsonl", "status.json"
 POLICY, BEST, CHECKPOINT = "policy.safetensors", "best.safetensors", "checkpoint"
+FACTORY = "factory"  # the fingerprint of an environment that was given as a Python object
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,10 @@ class Run:
 
     @property
     def config(self) -> dict[str, Any]:
-        return read_toml(self.path / CONFIG)
+        return upgrade_config(read_toml(self.path / CONFIG))
 
     @property
-    def metrics(self) -> list[dict[str, Any]]:
+    def metrics(self) -> list[Record]:
         """One record per evaluation. A line that a crash left unfinished is not one."""
         path, records = self.path / METRICS, []
         for line in path.read_bytes().splitlines() if path.exists() else []:
@@ -107,11 +110,21 @@ class Run:
             raise InputError(f"'{self.path}' has no {path.name} yet. Let it train further.")
         return path
 
-    def tell_changes(self, code: Mapping[str, str]) -> None:
-        """Say so if the digest of any of the user's own code is not what it was at the start."""
-        for part, digest in self.status.get("code", {}).items():
-            if code.get(part, digest) != digest:
-                notice(f"The code of the {part} has changed since '{self}' was started.")
+    @property
+    def code(self) -> dict[str, str]:
+        """The fingerprints of the user's own code by which this run is told from others."""
+        return identifying(self.status.get("code", {}))
+
+    def changed_code(self, fingerprints: Mapping[str, str]) -> list[str]:
+        """Which of these differ from the run's start. Use alone can change a factory's values."""
+        recorded = self.status.get("code", {})
+        return [
+            k for k, now in fingerprints.items() if k != FACTORY and recorded.get(k, now) != now
+        ]
+
+    def report_code_changes(self, fingerprints: Mapping[str, str]) -> None:
+        for name in self.changed_code(fingerprints):
+            notice(f"The code of the {name} has changed since '{self}' was started.")
 
     def write_config(self, config: Mapping[str, Any]) -> None:
         write_atomically(self.path / CONFIG, tomli_w.dumps(config).encode())
@@ -128,6 +141,12 @@ class Run:
         """Forget the evaluations after `step`, which training is about to repeat."""
         kept = b"".join(_line(record) for record in self.metrics if record["step"] <= step)
         write_atomically(self.path / METRICS, kept)
+
+
+def identifying(fingerprints: Mapping[str, str]) -> dict[str, str]:
+    """A factory's fingerprint covers what it uses of its script, so the rest is free to change."""
+    ignored = "environment" if FACTORY in fingerprints else None
+    return {name: digest for name, digest in fingerprints.items() if name != ignored}
 
 
 def read_toml(location: Location) -> dict[str, Any]:

@@ -6,8 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from coterie.runs import migrations
 
-class Mismatch(ValueError):
+
+class TreeMismatch(ValueError):
     """Saved arrays do not fit the tree that they are meant for."""
 
 
@@ -21,9 +23,11 @@ def from_arrays(like: Any, arrays: Mapping[str, np.ndarray], prefix: str = "") -
 
     def fill(path: Any, leaf: Any) -> Any:
         name, wanted = _name(prefix, path), _plain(leaf).shape
+        if name not in arrays and migrations.is_added(name):
+            return leaf
         found = arrays[name].shape if name in arrays else "missing"
         if found != wanted:
-            raise Mismatch(f"{name} is {found}, where {wanted} is needed")
+            raise TreeMismatch(f"{name} is {found}, where {wanted} is needed")
         if _is_key(leaf):
             return jax.random.wrap_key_data(
                 jax.device_put(arrays[name]), impl=jax.random.key_impl(leaf)
@@ -33,7 +37,7 @@ def from_arrays(like: Any, arrays: Mapping[str, np.ndarray], prefix: str = "") -
     tree = jax.tree.map_with_path(fill, like)
     needed = {_name(prefix, path) for path, _ in jax.tree.leaves_with_path(like)}
     if extra := [name for name in arrays if name.startswith(prefix) and name not in needed]:
-        raise Mismatch(f"there is no place for {extra[0]}")
+        raise TreeMismatch(f"there is no place for {extra[0]}")
     return tree
 
 

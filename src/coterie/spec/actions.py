@@ -1,13 +1,13 @@
 """From the flat actions that networks give to the environment's own space, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import SpaceMismatch, assemble, choice_ranges, leaves, pick
+from coterie.spec.spaces import SpaceMismatch, choice_ranges, get_at_path, leaves, nest_like
 
 UNBOUNDED = 1e9  # bounds beyond this, such as the largest float, mean "no bound"
 SINH_RANGE = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
@@ -25,9 +25,22 @@ class Branch(NamedTuple):
     def columns(self) -> slice:
         return slice(self.start, self.start + self.size * self.count)
 
-    def of(self, flat: Any) -> Any:
+    def select(self, flat: Any) -> Any:
         """This branch's columns of `flat`, as (..., count, size)."""
         return flat[..., self.columns].reshape(*flat.shape[:-1], self.count, self.size)
+
+
+def random_action(branches: Sequence[Branch], uniform: Any, allowed: Any, xp: Any = np) -> Any:
+    """From numbers that are uniform in [-1, 1], an action that is uniform over the legal ones."""
+    scores = uniform if allowed is None else xp.where(allowed, uniform, -2)
+
+    def columns(branch: Branch) -> Any:
+        if not branch.discrete:
+            return uniform[..., branch.columns]
+        one_hot = branch.select(scores).argmax(-1)[..., None] == np.arange(branch.size)
+        return one_hot.reshape(*uniform.shape[:-1], -1).astype(uniform.dtype)
+
+    return xp.concatenate([columns(branch) for branch in branches], axis=-1)
 
 
 class ActionCodec:
@@ -45,26 +58,25 @@ class ActionCodec:
         self.branches = tuple(branch for _, field in self.fields for branch in field.branches)
         self._discrete_fields = [(p, f) for p, f in self.fields if isinstance(f, _DiscreteField)]
         self._is_nested = isinstance(space, spaces.Dict | spaces.Tuple)
-        self._discrete_branches = [branch for branch in self.branches if branch.discrete]
-        self.mask_size = sum(branch.size * branch.count for branch in self._discrete_branches)
+        self.mask_size = sum(b.size * b.count for b in self.branches if b.discrete)
 
     def decode(self, flat: Any, xp: Any = np) -> Any:
         """One agent's action, always inside the space. `xp` is NumPy or `jax.numpy`."""
-        return assemble(self.space, (field.decode(flat, xp) for _, field in self.fields))
+        return nest_like(self.space, (field.decode(flat, xp) for _, field in self.fields))
 
     def decode_each(self, flat_actions: np.ndarray) -> list[Any]:
         """What `decode` gives for each row, at a fraction of the cost."""
         columns = [field.split(field.decode(flat_actions, np)) for _, field in self.fields]
         if not self._is_nested:
             return columns[0]
-        return [assemble(self.space, iter(values)) for values in zip(*columns, strict=True)]
+        return [nest_like(self.space, iter(values)) for values in zip(*columns, strict=True)]
 
     def encode(self, action: Any) -> np.ndarray:
         """The inverse of `decode`."""
-        pieces = [field.encode(pick(action, path)) for path, field in self.fields]
+        pieces = [field.encode(get_at_path(action, path)) for path, field in self.fields]
         return np.concatenate(pieces, dtype=np.float32)
 
-    def legal(self, mask: Any, xp: Any = np) -> Any:
+    def legal_mask(self, mask: Any, xp: Any = np) -> Any:
         """Which columns an action mask allows. It is nested like the space, or one flat array.
 
         None allows everything. So does a choice with nothing legal, as when an episode is over.
@@ -82,7 +94,7 @@ class ActionCodec:
         allowed = []
         for branch in self.branches:
             if branch.discrete:
-                options = branch._replace(start=0).of(flat)
+                options = branch._replace(start=0).select(flat)
                 allowed.append((options | ~options.any(-1, keepdims=True)).ravel())
                 flat = flat[options.size :]
             else:
@@ -91,17 +103,16 @@ class ActionCodec:
 
     def sample(self, rng: np.random.Generator, allowed: np.ndarray) -> np.ndarray:
         """Flat actions, uniform over what is `allowed`, which may have leading axes."""
-        flat = rng.uniform(-1, 1, allowed.shape).astype(np.float32)
-        for branch in self._discrete_branches:
-            best = np.where(branch.of(allowed), branch.of(flat), -np.inf).argmax(-1, keepdims=True)
-            branch.of(flat)[:] = np.arange(branch.size) == best
-        return flat
+        uniform = rng.uniform(-1, 1, allowed.shape).astype(np.float32)
+        return random_action(self.branches, uniform, allowed)
 
     def _flatten_mask(self, mask: Any, xp: Any) -> Any:
         fields = self._discrete_fields
         if isinstance(mask, Mapping | tuple) and self._is_nested:
-            return xp.concatenate([field.legal(pick(mask, path), xp) for path, field in fields])
-        return fields[0][1].legal(mask, xp) if len(fields) == 1 else _ravel(mask, xp)
+            return xp.concatenate(
+                [field.legal_mask(get_at_path(mask, path), xp) for path, field in fields]
+            )
+        return fields[0][1].legal_mask(mask, xp) if len(fields) == 1 else _ravel(mask, xp)
 
 
 class _BoxField:
@@ -159,7 +170,9 @@ class _DiscreteField:
         if not self.space.shape:  # the usual case, at a third of the cost
             best = flat[..., self.branches[0].columns].argmax(-1)
             return (best + self.starts[0]).astype(self.space.dtype)
-        indices = xp.concatenate([branch.of(flat).argmax(-1) for branch in self.branches], axis=-1)
+        indices = xp.concatenate(
+            [branch.select(flat).argmax(-1) for branch in self.branches], axis=-1
+        )
         values = (indices + self.starts).astype(self.space.dtype)
         return values.reshape(flat.shape[:-1] + self.space.shape)
 
@@ -172,7 +185,7 @@ class _DiscreteField:
             raise ValueError(f"{action} is not in {self.space}")
         return np.hstack([np.arange(n) == i for i, n in zip(indices, self.counts, strict=True)])
 
-    def legal(self, mask: Any, xp: Any) -> Any:
+    def legal_mask(self, mask: Any, xp: Any) -> Any:
         if mask is None:
             return np.ones(self.counts.sum(), bool)
         mask = _ravel(mask, xp)

@@ -9,12 +9,12 @@ from gymnasium import Space, spaces
 from coterie.spec.spaces import (
     Path,
     SpaceMismatch,
-    assemble,
     choice_ranges,
     field_name,
     first_non_finite,
+    get_at_path,
     leaves,
-    pick,
+    nest_like,
 )
 
 MASK_KEY = "action_mask"
@@ -77,7 +77,7 @@ class ObservationCodec:
         for field in self.vector_fields:
             values[field.path] = spaces.unflatten(field.space, vector[: field.size])
             vector = vector[field.size :]
-        return assemble(self.space, (values[path] for path, _ in leaves(self.space)))
+        return nest_like(self.space, (values[path] for path, _ in leaves(self.space)))
 
 
 def is_image(space: Any) -> bool:
@@ -115,7 +115,9 @@ class _Field:
 
     def read(self, observation: Any, xp: Any, dtype: Any = None) -> Any:
         try:
-            value = xp.asarray(pick(observation, self.path) if self.path else observation, dtype)
+            value = xp.asarray(
+                get_at_path(observation, self.path) if self.path else observation, dtype
+            )
         except (LookupError, TypeError, ValueError):
             raise SpaceMismatch(f"{self.name} is missing, or is not an array of numbers") from None
         # A lone number may come with or without an axis.

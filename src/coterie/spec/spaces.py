@@ -35,17 +35,17 @@ def leaves(space: Space, path: Path = (), root: str = "the space") -> Iterator[t
         )
 
 
-def pick(value: Any, path: Path) -> Any:
+def get_at_path(value: Any, path: Path) -> Any:
     """The part of a nested value that the keys in `path` lead to."""
     return reduce(getitem, path, value)
 
 
-def assemble(space: Space, values: Iterator[Any]) -> Any:
+def nest_like(space: Space, values: Iterator[Any]) -> Any:
     """Nest `values`, which come in the order of `leaves`, as `space` is nested."""
     if isinstance(space, spaces.Dict):
-        return {key: assemble(child, values) for key, child in space.items()}
+        return {key: nest_like(child, values) for key, child in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(assemble(child, values) for child in space)
+        return tuple(nest_like(child, values) for child in space)
     return next(values)
 
 

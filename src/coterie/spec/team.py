@@ -165,7 +165,7 @@ class EnvSpec:
             actions.append(group.action_codec.sample(rng, legal))
         return tuple(actions)
 
-    def message(self, speaker: Speaker) -> tuple[int, int, Branch]:
+    def locate_message(self, speaker: Speaker) -> tuple[int, int, Branch]:
         """The group, the index in it and the action branch where a speaker's message lies."""
         group, index = self.locate(speaker.agent)
         return group, index, self.groups[group].branches[speaker.branch]

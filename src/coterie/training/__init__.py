@@ -1,1 +1,1 @@
-"""From a request to a trained team: settings, the loop, evaluation and language."""
+"""Training: the loop, its collectors, and a run's life from its folder to its last checkpoint."""

@@ -8,23 +8,24 @@ from typing import Any
 
 from coterie._internal import plugins
 from coterie._internal.console import notice
-from coterie._internal.digest import digest
+from coterie.config.files import read_config
 from coterie.config.keys import flatten
-from coterie.config.resolve import read_config, resolve
+from coterie.config.presets import Preset
+from coterie.config.resolve import resolve
 from coterie.config.schema import Config
 from coterie.envs import registry
 from coterie.errors import InputError
 from coterie.runs.checkpoint import saved_rounds
 from coterie.runs.files import DamagedFile
 from coterie.runs.folder import CHECKPOINT, POLICY, Location, Run, slug
-from coterie.runs.policy import SavedPolicy
+from coterie.runs.saved_policy import SavedPolicy
 from coterie.training.trainer import Callback, Trainer
 
 
 def train(
     env: registry.Source | None = None,
     *,
-    algo: str | None = None,
+    algo: str | Preset | None = None,
     recipe: str | None = None,
     curriculum: Location | None = None,
     seed: int | None = None,
@@ -39,28 +40,27 @@ def train(
     """Train a team, and return its run.
 
     `env` is a built-in name, `file.py:function`, or a function that makes an environment.
-    `settings` holds dotted keys, such as `{"learner.gamma": 0.9}`. `callback` sees the record of
-    each evaluation, and stops the run by returning True.
+    `settings` holds dotted keys, such as `{"learner.gamma": 0.9}`, and takes a part as its class.
+    `callback` sees the record of each evaluation, and stops the run by returning True.
     """
     if out is not None:
         Run.refuse_taken(out)
     paths = {"curriculum": curriculum, "init": init}
+    algo = plugins.reference_to(algo) if isinstance(algo, Preset) else algo
     named: dict[str, Any] = {"algo": algo, "recipe": recipe, "seed": seed, "steps": steps}
     named |= {key: path and os.fspath(path) for key, path in paths.items()}
     flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
     resolved, environment = resolve(env, read_config(config) if config else {}, flags)
-    head = resolved.top
-    source = head.environment if env is None else env
+    top = resolved.top
+    source = top.environment if env is None else env
     trainer = Trainer(resolved, environment, source)
     trainer.warm_start()
 
-    run = Run.claim(out, f"{slug(head.environment)}-{slug(head.algo)}")
+    run = Run.claim(out, f"{slug(top.environment)}-{slug(top.algo)}")
     with run.locked():
         Run.refuse_taken(run)  # again, now that nobody else can be starting here
         run.write_config(trainer.settings())
-        # A factory with no name may differ from another only in the values bound into it.
-        unnamed = {"factory": digest(env)} if head.environment.startswith("<") else {}
-        run.set_status("running", code=fingerprints(resolved, source) | unnamed)
+        run.set_status("running", code=resolved.fingerprints(source))
         trainer.train(run, callback, progress)
     return run
 
@@ -91,19 +91,19 @@ def resuming(run: Run, steps: int | None, env: registry.Source | None) -> Iterat
         changes = {} if steps is None else {"steps": steps}
         resolved, environment = resolve(env, flatten(run.config), changes)
         saved = saved_rounds(run.path / CHECKPOINT)
-        _require_way_on(run, saved, resolved)
+        _require_resumable(run, saved, resolved)
         if (run.path / POLICY).exists():
             with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
-                SavedPolicy.load(run).require_fit(environment.spec)
+                SavedPolicy.load(run).require_compatible(environment.spec)
         source = resolved.top.environment if env is None else env
-        run.tell_changes(fingerprints(resolved, source))
+        run.report_code_changes(resolved.fingerprints(source))
         trainer = Trainer(resolved, environment, source)
         if saved is None:
             trainer.warm_start()
         yield trainer
 
 
-def _require_way_on(run: Run, saved: int | None, config: Config) -> None:
+def _require_resumable(run: Run, saved: int | None, config: Config) -> None:
     """Refuse what would train over a run from its start, or end it with no last evaluation."""
     steps, copies = config.top.steps, config.run.envs
     recorded = max((record["step"] for record in run.metrics), default=0)
@@ -118,15 +118,3 @@ def _require_way_on(run: Run, saved: int | None, config: Config) -> None:
             f"steps = {steps:,}, but '{run}' has done {reached:,}. It counts from the run's "
             "start, so give a larger number."
         )
-
-
-def fingerprints(config: Config, source: registry.Source) -> dict[str, str]:
-    """Digests of whatever parts of a run are the user's own code."""
-    references = {"algorithm": config.top.algo, "mixer": getattr(config.learner, "mixer", "")}
-    found = {
-        part: plugins.fingerprint(name)
-        for part, name in references.items()
-        if plugins.is_reference(name)
-    }
-    own = not isinstance(source, str) or plugins.is_reference(source)
-    return found | ({"environment": plugins.fingerprint(source)} if own else {})

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,37 +14,37 @@ from coterie._internal.compilation import compiled, random_key
 from coterie.envs.base import Environment, Step
 from coterie.envs.world import World, reset_copies, step_copies
 from coterie.errors import RunError
-from coterie.nets.team import Memory
+from coterie.nets.policy import JointPolicy, Memory
 from coterie.runs.checkpoint import Checkpoint
 from coterie.runs.files import Arrays
-from coterie.runs.trees import from_arrays, to_arrays
+from coterie.runs.trees import from_arrays
 from coterie.spec import Actions, View
-from coterie.training.curriculum import Curriculum
-from coterie.training.health import MISHAPS
-from coterie.training.loop import Loop, State
+from coterie.training.curriculum import Curriculum, CurriculumState
+from coterie.training.health import INCIDENTS
+from coterie.training.loop import Loop, LoopState, Worlds
 
-SIMULATOR = "simulator/"  # starts the names of its arrays in a checkpoint
-HELD_ROUNDS, HELD_BYTES = 32, 2**20  # the most that waits to be recorded
-NOTHING = View((), None)
+ENV_PREFIX = "simulator/"  # starts the names of a host environment's arrays in a checkpoint
+PENDING_ROUNDS, PENDING_BYTES = 32, 2**20  # the most that waits to be stored
+NO_VIEW = View((), None)  # in place of one that need not be passed to JAX
 
 Played = tuple[View, tuple[Actions, Memory], Step]
 
 
 class Collector(ABC):
     def __init__(self, loop: Loop) -> None:
-        self.loop, self.mishaps = loop, Counter[str]()
+        self.loop, self.incidents = loop, Counter[str]()
 
     @abstractmethod
-    def begin(self, state: State, seed: int) -> State:
+    def reset(self, state: LoopState, seed: int) -> LoopState:
         """Start an episode in every copy."""
 
     @abstractmethod
-    def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
+    def restore(self, fresh: LoopState, checkpoint: Checkpoint) -> LoopState:
         """The checkpoint's state, with the copies as they were."""
 
     @abstractmethod
-    def run(self, state: State, until: int) -> State:
-        """Play rounds until `state.rounds` is `until`. The given state is used up."""
+    def run(self, state: LoopState, until: int) -> LoopState:
+        """Play rounds until `state.rounds` is `until`. The given state is donated to JAX."""
 
     def snapshot(self) -> Arrays:
         """Whatever a checkpoint needs of the copies that is not in the state."""
@@ -62,20 +61,20 @@ class WorldCollector(Collector):
         super().__init__(loop)
         self.world, self.curriculum = world, curriculum
         self._run = compiled(self.rounds, donate_argnums=0)
-        self._start = compiled(lambda at, key: reset_copies(self._world_at(at), loop.copies, key))
+        self._reset = compiled(lambda at, key: reset_copies(self._world_at(at), loop.copies, key))
 
-    def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
-        return _filled(self.begin(fresh, 0), checkpoint)
+    def restore(self, fresh: LoopState, checkpoint: Checkpoint) -> LoopState:
+        return _restored(self.reset(fresh, 0), checkpoint)
 
-    def begin(self, state: State, seed: int) -> State:
-        standing = self.curriculum.start() if self.curriculum else None
-        copies = self._start(standing, random_key(seed, 1))
-        return state._replace(worlds={"copies": copies, "standing": standing})
+    def reset(self, state: LoopState, seed: int) -> LoopState:
+        progress = self.curriculum.init() if self.curriculum else None
+        copies = self._reset(progress, random_key(seed, 1))
+        return state._replace(worlds=Worlds(copies, progress))
 
-    def run(self, state: State, until: int) -> State:
-        state, faults = self._run(state, np.int32(until))
-        if np.any(faults):
-            field, agent = np.argwhere(faults)[0]
+    def run(self, state: LoopState, until: int) -> LoopState:
+        state, non_finite = self._run(state, np.int32(until))
+        if np.any(non_finite):
+            field, agent = np.argwhere(non_finite)[0]
             raise RunError(
                 f"The {('observation', 'reward', 'state')[field]} of agent "
                 f"{self.loop.spec.agents[agent]} was NaN or infinite at step "
@@ -83,113 +82,114 @@ class WorldCollector(Collector):
             )
         return state
 
-    def rounds(self, state: State, until: Array) -> tuple[State, Array]:
+    def rounds(self, state: LoopState, until: Array) -> tuple[LoopState, Array]:
         """Also gives which field of which agent was not finite, if that ended the loop early."""
-        healthy = jnp.zeros((3, len(self.loop.spec.agents)), bool)
+        all_finite = jnp.zeros((3, len(self.loop.spec.agents)), bool)
         return jax.lax.while_loop(
             lambda carry: (carry[0].rounds < until) & ~carry[1].any(),
             lambda carry: self.round(carry[0]),
-            (state, healthy),
+            (state, all_finite),
         )
 
-    def round(self, state: State) -> tuple[State, Array]:
-        loop, before, standing = self.loop, state.worlds["copies"], state.worlds["standing"]
-        world = self._world_at(standing)
+    def round(self, state: LoopState) -> tuple[LoopState, Array]:
+        assert state.worlds
+        loop, (before, progress) = self.loop, state.worlds
+        world = self._world_at(progress)
         view = jax.vmap(world.observe)(before.states)
-        acted = loop.act(state.learner.team, view, state.memory, state.rounds, state.key)
+        acted = loop.act(state.learner.joint_policy, view, state.memory, state.rounds, state.key)
         copies, step, reached = step_copies(
             world, before, acted[0], loop.config.run.max_episode_steps
         )
-        kept = (before.states, reached) if world.redraws else None
-        state = loop.learn(loop.record(state, view, acted, step, kept))
-        standing = self.curriculum.after(standing, step) if self.curriculum else None
-        return state._replace(worlds={"copies": copies, "standing": standing}), _faults(view, step)
+        states = (before.states, reached) if world.redraws else None
+        state = loop.learn(loop.store(state, view, acted, step, states))
+        progress = self.curriculum.update(progress, step) if self.curriculum and progress else None
+        return state._replace(worlds=Worlds(copies, progress)), _non_finite(view, step)
 
-    def _world_at(self, standing: Any) -> World:
-        return self.curriculum.world_at(standing) if self.curriculum else self.world
+    def _world_at(self, progress: CurriculumState | None) -> World:
+        return self.curriculum.world_at(progress) if self.curriculum and progress else self.world
 
 
 class HostCollector(Collector):
     """For MuJoCo and PettingZoo: all copies step at once, between compiled calls.
 
     A call costs for each array that it passes. So acting gets only the weights, and the rounds
-    between two updates are recorded together.
+    between two updates are stored together.
     """
 
-    def __init__(self, loop: Loop, environment: Environment) -> None:
+    def __init__(self, loop: Loop, environment: Environment, policy: JointPolicy) -> None:
         super().__init__(loop)
-        self.simulator = environment.vector_env(loop.copies, loop.config.run.max_episode_steps)
-        fits = HELD_BYTES // (loop.copies * loop.replay.transition_bytes)
-        self.held = max(min(loop.rounds_to_update(0), fits, HELD_ROUNDS), 1)
-        team = jax.tree.structure(loop.learner.blank_team())
-        self._act = compiled(lambda weights, *rest: loop.act(unflatten(team, weights), *rest))
-        self._digest = compiled(self.digest, donate_argnums=0)
+        self.env = environment.vector_env(loop.copies, loop.config.run.max_episode_steps)
+        fits = PENDING_BYTES // (loop.copies * loop.buffer.transition_bytes)
+        self.max_pending = max(min(loop.rounds_to_update(0), fits, PENDING_ROUNDS), 1)
+        structure = jax.tree.structure(policy)
+        self._act = compiled(lambda weights, *rest: loop.act(unflatten(structure, weights), *rest))
+        self._store_and_learn = compiled(self.store_and_learn, donate_argnums=0)
 
-    def restore(self, fresh: State, checkpoint: Checkpoint) -> State:
-        state, arrays = _filled(fresh, checkpoint), checkpoint.arrays.items()
-        snapshot = {k.removeprefix(SIMULATOR): v for k, v in arrays if k.startswith(SIMULATOR)}
+    def restore(self, fresh: LoopState, checkpoint: Checkpoint) -> LoopState:
+        state, arrays = _restored(fresh, checkpoint), checkpoint.arrays.items()
+        snapshot = {k.removeprefix(ENV_PREFIX): v for k, v in arrays if k.startswith(ENV_PREFIX)}
         if not snapshot:
-            return self.begin(state, self.loop.config.top.seed)
-        self.view = self.simulator.restore(snapshot)
+            return self.reset(state, self.loop.config.top.seed)
+        self.view = self.env.restore(snapshot)
         return state
 
-    def begin(self, state: State, seed: int) -> State:
+    def reset(self, state: LoopState, seed: int) -> LoopState:
         seeds = np.random.SeedSequence([seed, int(state.rounds)])
-        self.view = self.simulator.reset(int(seeds.generate_state(1)[0]))
+        self.view = self.env.reset(int(seeds.generate_state(1)[0]))
         # Any episodes that were under way are gone, so nothing may reach across to the new ones.
-        memory, under_way = jax.tree.map(np.zeros_like, (state.memory, state.tally.under_way))
+        memory, returns_so_far = jax.tree.map(
+            np.zeros_like, (state.memory, state.metric_sums.returns_so_far)
+        )
         storage = state.storage
         if state.rounds:
-            storage = self.loop.replay.end_episodes(storage, int(state.rounds) - 1)
-        tally = state.tally._replace(under_way=under_way)
-        return state._replace(storage=storage, memory=memory, tally=tally)
+            storage = self.loop.buffer.end_episodes(storage, int(state.rounds) - 1)
+        metric_sums = state.metric_sums._replace(returns_so_far=returns_so_far)
+        return state._replace(storage=storage, memory=memory, metric_sums=metric_sums)
 
-    def run(self, state: State, until: int) -> State:
+    def run(self, state: LoopState, until: int) -> LoopState:
         while left := until - int(state.rounds):
-            count = min(left, self.held, self.loop.rounds_to_update(int(state.credit)))
+            count = min(
+                left, self.max_pending, self.loop.rounds_to_update(int(state.update_budget))
+            )
             played = list(self._play(state, count))
-            played += played[:1] * (self.held - count)  # padding, so that nothing recompiles
+            played += played[:1] * (self.max_pending - count)  # padding, so that nothing recompiles
             stacked = jax.tree.map(lambda *rounds: np.array(rounds), *played)
-            state = self._digest(state, stacked, np.int32(count))
+            state = self._store_and_learn(state, stacked, np.int32(count))
         return state
 
-    def digest(self, state: State, played: Played, count: Array) -> State:
-        """Record the first `count` of these rounds, and learn."""
+    def store_and_learn(self, state: LoopState, played: Played, count: Array) -> LoopState:
+        """Store the first `count` of these rounds, and learn."""
 
-        def record(index: Array, state: State) -> State:
-            return self.loop.record(state, *jax.tree.map(lambda rounds: rounds[index], played))
+        def store(index: Array, state: LoopState) -> LoopState:
+            return self.loop.store(state, *jax.tree.map(lambda rounds: rounds[index], played))
 
-        return self.loop.learn(jax.lax.fori_loop(0, count, record, state))
+        return self.loop.learn(jax.lax.fori_loop(0, count, store, state))
 
-    def _play(self, state: State, count: int) -> Iterator[Played]:
-        weights, memory = jax.tree.leaves(state.learner.team), state.memory
+    def _play(self, state: LoopState, count: int) -> Iterator[Played]:
+        weights, memory = jax.tree.leaves(state.learner.joint_policy), state.memory
         for round_ in int(state.rounds) + np.arange(count, dtype=np.int32):
             seen = View(self.view.observations, self.view.alive)
             acted = self._act(weights, seen, memory, round_, state.key)
             actions, memory = jax.tree.map(np.asarray, acted)
-            step = self.simulator.step(actions)
-            yield self.view, (actions, memory), step._replace(view=NOTHING, totals={}, finals={})
-            self.view, memory = step.view, self.loop.remembered(memory, self.view, step)
-            for name in MISHAPS:
+            step = self.env.step(actions)
+            yield self.view, (actions, memory), step._replace(view=NO_VIEW, totals={}, finals={})
+            self.view, memory = step.view, self.loop.next_memory(memory, self.view, step)
+            for name in INCIDENTS:
                 if name in step.totals:
-                    self.mishaps[name] += int(step.totals[name].sum())
+                    self.incidents[name] += int(step.totals[name].sum())
 
     def snapshot(self) -> Arrays:
-        return {SIMULATOR + k: v for k, v in (self.simulator.snapshot() or {}).items()}
+        return {ENV_PREFIX + k: v for k, v in (self.env.snapshot() or {}).items()}
 
     def close(self) -> None:
-        self.simulator.close()
+        self.env.close()
 
 
-def _filled(like: State, checkpoint: Checkpoint) -> State:
-    # Runs saved before critics had this layer start it as the identity.
-    added = {k: v for k, v in to_arrays(like.learner, "state/learner/").items() if "/popart/" in k}
-    return from_arrays(like, added | checkpoint.arrays, "state/")._replace(
-        storage=checkpoint.storage
-    )
+def _restored(like: LoopState, checkpoint: Checkpoint) -> LoopState:
+    return from_arrays(like, checkpoint.arrays, "state/")._replace(storage=checkpoint.storage)
 
 
-def _faults(view: View, step: Step) -> Array:
+def _non_finite(view: View, step: Step) -> Array:
     """Whether each agent's observation, reward and state has held a NaN or an infinity."""
     views = (view, step.next_view)
     observed = [

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int
 
 from coterie._internal.compilation import random_key
 from coterie.config.schema import Config, Stage
@@ -16,20 +16,21 @@ from coterie.envs.base import Environment, Step
 from coterie.envs.world import World
 from coterie.errors import InputError
 
-JUDGED_EPISODES = 256  # a stage's success is judged on blocks of at least this many
+BLOCK_EPISODES = 256  # a stage's success is judged on blocks of at least this many
 
 
-class Standing(NamedTuple):
-    stage: Any
-    steps: Any  # in this stage
-    episodes: Any  # in the current block
-    successes: Any
+class CurriculumState(NamedTuple):
+    stage: Int[Array | np.ndarray, ""]
+    steps: Int[Array | np.ndarray, ""]  # in this stage
+    episodes: Int[Array | np.ndarray, ""]  # in the current block
+    successes: Float[Array | np.ndarray, ""]
 
 
 class Curriculum:
     def __init__(self, world: World, stages: Sequence[Stage], worlds: Sequence[Any]) -> None:
         self.world = world
-        self.dials = {
+        # For each attribute that stages may set, its value in each stage and in the full task.
+        self.values = {
             name: np.array([getattr(w, name) for w in [*worlds, world]]) for name in world.dials
         }
         never = 2**31 - 1
@@ -54,24 +55,26 @@ class Curriculum:
                 raise InputError(f"stages[{number}].success needs a world that measures success.")
         return cls(world, stages, [registry.make(source, config.env | s.env) for s in stages])
 
-    def start(self) -> Standing:
-        return Standing(*(np.zeros((), dtype) for dtype in ("int32", "int32", "int32", "float32")))
+    def init(self) -> CurriculumState:
+        return CurriculumState(
+            *(np.zeros((), dtype) for dtype in ("int32", "int32", "int32", "float32"))
+        )
 
-    def world_at(self, standing: Standing) -> World:
+    def world_at(self, state: CurriculumState) -> World:
         world = copy.copy(self.world)
-        for name, values in self.dials.items():
-            setattr(world, name, jnp.asarray(values)[standing.stage])
+        for name, values in self.values.items():
+            setattr(world, name, jnp.asarray(values)[state.stage])
         return world
 
-    def after(self, standing: Standing, step: Step) -> Standing:
-        steps, episodes = standing.steps + len(step.done), standing.episodes + step.done.sum()
-        successes = standing.successes + (step.finals.get("success", 0.0) * step.done).sum()
-        judged: Array = episodes >= JUDGED_EPISODES
-        passed = judged & (successes >= jnp.asarray(self.success)[standing.stage] * episodes)
-        moves_on = passed | (steps >= jnp.asarray(self.steps)[standing.stage])
-        counting = ~(judged | moves_on)
-        return Standing(
-            standing.stage + moves_on, steps * ~moves_on, episodes * counting, successes * counting
+    def update(self, state: CurriculumState, step: Step) -> CurriculumState:
+        steps, episodes = state.steps + len(step.done), state.episodes + step.done.sum()
+        successes = state.successes + (step.finals.get("success", 0.0) * step.done).sum()
+        block_ends: Array = episodes >= BLOCK_EPISODES
+        passed = block_ends & (successes >= jnp.asarray(self.success)[state.stage] * episodes)
+        moves_on = passed | (steps >= jnp.asarray(self.steps)[state.stage])
+        counting = ~(block_ends | moves_on)
+        return CurriculumState(
+            state.stage + moves_on, steps * ~moves_on, episodes * counting, successes * counting
         )
 
 

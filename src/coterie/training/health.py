@@ -1,4 +1,4 @@
-"""Watching a run between chunks: what must stop it, and what the user should be told once."""
+"""Health checks between chunks of rounds: what must stop a run, and what to say once."""
 
 from collections import Counter
 
@@ -6,36 +6,39 @@ import jax
 import numpy as np
 
 from coterie._internal.console import notice
-from coterie.config.schema import Config
 from coterie.envs.base import CUT
 from coterie.errors import RunError
 from coterie.runs.folder import Run
-from coterie.training.loop import State
+from coterie.training.loop import Loop, LoopState
 
-MISHAPS = {
+# Episodes that end abnormally are counted under these names.
+INCIDENTS = {
     CUT: "An episode did not end by run.max_episode_steps and was cut. See `cut` in the metrics.",
     "diverged": "A simulation diverged and its episode was ended. See `diverged` in the metrics.",
 }
 
 
 class HealthChecks:
-    def __init__(self, config: Config, run: Run) -> None:
-        self.config, self.run, self.told = config, run, set[str]()
+    def __init__(self, loop: Loop, run: Run) -> None:
+        self.config, self.run, self.reported = loop.config, run, set[str]()
+        self.team_reward = loop.learner.team_reward
 
-    def check(self, state: State, mishaps: Counter[str]) -> None:
+    def check(self, state: LoopState, incidents: Counter[str]) -> None:
         self._require_finite(state)
-        if self.config.learner.team_reward and state.tally.unequal:
-            self._tell("The agents' rewards differ, and this algorithm uses their mean.")
-        for name in +mishaps:
-            self._tell(MISHAPS[name])
+        if self.team_reward and state.metric_sums.rewards_differ:
+            self._report_once("The agents' rewards differ, and this algorithm uses their mean.")
+        for name in +incidents:
+            self._report_once(INCIDENTS[name])
         if state.stage:
             last = state.stage == len(self.config.top.stages)
-            self._tell(f"Curriculum: on to {'the full task' if last else f'stage {state.stage}'}.")
+            self._report_once(
+                f"Curriculum: on to {'the full task' if last else f'stage {state.stage}'}."
+            )
 
-    def _require_finite(self, state: State) -> None:
+    def _require_finite(self, state: LoopState) -> None:
         # Weights too: a compiled ReLU may turn NaN into 0, and so keep it out of the losses.
-        weights = (state.learner.policy.net, state.learner.critic.net)
-        for name, tree in {**state.tally.recent["losses"], "weights": weights}.items():
+        weights = (state.learner.policy.params, state.learner.critic.params)
+        for name, tree in {**state.metric_sums.recent["learner"], "weights": weights}.items():
             if not all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(tree)):
                 raise RunError(
                     f"Training diverged: NaN or infinity in the {name.replace('_', ' ')} by step "
@@ -44,7 +47,7 @@ class HealthChecks:
                     "Try lower learning rates, or learner.normalise_values=true."
                 )
 
-    def _tell(self, message: str) -> None:
-        if message not in self.told:
-            self.told.add(message)
+    def _report_once(self, message: str) -> None:
+        if message not in self.reported:
+            self.reported.add(message)
             notice(message)

@@ -1,6 +1,6 @@
 """The one training loop. A round acts, steps every copy, stores the step and makes any due updates.
 
-This file holds the round's pure parts. The collectors put an environment between them.
+This file holds the round's pure functions. The collectors put an environment between them.
 """
 
 import math
@@ -11,156 +11,173 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from coterie._internal.compilation import random_key
+from coterie._internal.parts import require_like, wrong_result
 from coterie.config.schema import Config
 from coterie.envs.base import Environment, Step
-from coterie.envs.world import World
+from coterie.envs.world import Copies, World
 from coterie.errors import InputError
-from coterie.learners.base import LearnerState
-from coterie.learners.kinds import build_learner
-from coterie.learners.replay import Experience, Replay, Storage
-from coterie.nets.team import Memory, Team, forget
+from coterie.learners.replay import Experience, ReplayBuffer, Storage
+from coterie.learners.state import LearnerState
+from coterie.nets.policy import JointPolicy, Memory, initial_memory, reset_memory
 from coterie.spec import Actions, Transition, View
-from coterie.training.metrics import Tally
+from coterie.training.curriculum import CurriculumState
+from coterie.training.metrics import MetricSums
 
-REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**5  # the default replay is within both
+REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**5  # the default replay buffer is within both
 
 
-class State(NamedTuple):
+class Worlds(NamedTuple):
+    """The copies of a JAX world, which live inside the compiled loop."""
+
+    copies: Copies
+    curriculum: CurriculumState | None
+
+
+class LoopState(NamedTuple):
     """All that a run changes. Results depend on nothing else: not on the clock, nor on chunks."""
 
     learner: LearnerState
     storage: Storage
     memory: Memory
-    rounds: Any
-    credit: Any  # towards the next update
+    rounds: Int[Array, ""]
+    update_budget: Int[Array, ""]  # each round adds to it, and each update spends from it
     key: PRNGKeyArray
-    tally: Tally
-    worlds: Any = None  # the copies of a JAX world, and where its curriculum stands
+    metric_sums: MetricSums
+    worlds: Worlds | None = None
 
     @property
     def stage(self) -> int | None:
         """Of the curriculum, if there is one."""
-        standing = self.worlds and self.worlds["standing"]
-        return int(standing.stage) if standing else None
+        return int(self.worlds.curriculum.stage) if self.worlds and self.worlds.curriculum else None
 
 
 class Loop:
     def __init__(self, config: Config, environment: Environment) -> None:
         self.config, self.spec, self.copies = config, environment.spec, config.run.envs
-        self.learner = build_learner(self.spec, config.learner)
+        self.learner = config.learner_class(self.spec, config.learner)
         run, window = config.run, config.learner.window
-        example, observe = self._example(environment)
+        example, observe = self._example_transition(environment)
         if config.on_policy:
             rows = math.ceil(run.steps_per_update / self.copies / window) * window
-            self.period, self.warm_up = Fraction(rows * self.copies), 0
+            steps_per_update, self.warm_up_rounds = Fraction(rows * self.copies), 0
         else:
-            fits = REPLAY_BYTES // Replay(example, 1, 1, observe).transition_bytes
+            fits = REPLAY_BYTES // ReplayBuffer(example, 1, 1, observe).transition_bytes
             size = run.replay_size or max(min(REPLAY_SIZE, fits), self.copies * window)
             if (rows := math.ceil(size / self.copies)) < window:
                 raise InputError(
                     f"run.replay_size = {size} cannot hold {window} steps of each of run.envs = "
                     f"{self.copies} copies. Raise it to {window * self.copies} or more."
                 )
-            self.period = Fraction(run.steps_per_update).limit_denominator(100)
-            self.warm_up = max(run.learning_starts // self.copies, window - 1)
-        self.wage = self.copies * self.period.denominator  # the credit that a round earns
-        self.replay = Replay(example, rows, self.copies, observe)
+            steps_per_update = Fraction(run.steps_per_update).limit_denominator(100)
+            self.warm_up_rounds = max(run.learning_starts // self.copies, window - 1)
+        # Whole numbers, so that the count of updates never drifts.
+        self.update_cost = steps_per_update.numerator
+        self.budget_per_round = self.copies * steps_per_update.denominator
+        self.buffer = ReplayBuffer(example, rows, self.copies, observe)
 
-    def init(self) -> State:
-        """The state before the first step, but for its replay, which is large and made last."""
+    def init(self) -> LoopState:
+        """The state before the first step, but for the buffer's storage, which is made last."""
         seed = self.config.top.seed
         learner = self.learner.init(np.random.default_rng(seed))
-        return State(
+        if not isinstance(learner, LearnerState):
+            raise wrong_result(self.learner, "init", learner, "a LearnerState")
+        return LoopState(
             learner,
             storage={},
-            memory=learner.team.blank_memory(self.spec, self.copies),
-            rounds=np.zeros((), np.int32),
-            credit=np.zeros((), np.int32),
+            memory=self._initial_memory(self.copies),
+            rounds=jax.device_put(np.int32(0)),
+            update_budget=jax.device_put(np.int32(0)),
             key=random_key(seed, 0),
-            tally=Tally.blank(self.spec, self.copies, learner.losses),
+            metric_sums=MetricSums.init(self.spec, self.copies, learner.metrics),
         )
 
-    def act(
-        self, team: Team, view: View, memory: Memory, rounds: Array, key: PRNGKeyArray
-    ) -> tuple[Actions, Memory]:
-        return self.learner.act(team, view, memory, self._steps(rounds), _keys(key, rounds)[0])
+    def trace_round(self, state: LoopState) -> None:
+        """Act and learn on shapes alone. A part that returns a wrong one raises an InputError."""
+        view, storage = self.spec.zeros(self.copies), jax.eval_shape(self.buffer.empty)
+        policy = state.learner.joint_policy
+        jax.eval_shape(self.act, policy, view, state.memory, state.rounds, state.key)
+        jax.eval_shape(self.learn, state._replace(storage=storage))
 
-    def record(
-        self, state: State, view: View, acted: tuple[Actions, Memory], step: Step, kept: Any = None
-    ) -> State:
-        """Store a step. `kept` is the pair of states that a redrawing world stores."""
+    def act(
+        self, policy: JointPolicy, view: View, memory: Memory, rounds: Array, key: PRNGKeyArray
+    ) -> tuple[Actions, Memory]:
+        return self.learner.act(policy, view, memory, self._steps(rounds), _keys(key, rounds)[0])
+
+    def store(
+        self,
+        state: LoopState,
+        view: View,
+        acted: tuple[Actions, Memory],
+        step: Step,
+        world_states: tuple[PyTree, PyTree] | None = None,
+    ) -> LoopState:
+        """Add a step to the buffer. A world that `redraws` gives its states before and after."""
         actions, memory = acted
-        memory = self.remembered(memory, view, step)
+        memory = self.next_memory(memory, view, step)
         if step.diverged is not None:
             view = view._replace(alive=view.alive & ~step.diverged[:, None])
-        before, after = kept or (self._stored(view), self._stored(step.next_view))
+        before, after = world_states or (self._stored(view), self._stored(step.next_view))
         transition = Transition(
             before, actions, step.reward, after, step.done, step.parts, state.memory
         )
-        earned = (state.rounds >= self.warm_up) * self.wage
+        added = (state.rounds >= self.warm_up_rounds) * self.budget_per_round
         return state._replace(
-            storage=self.replay.add(state.storage, state.rounds, transition),
+            storage=self.buffer.add(state.storage, state.rounds, transition),
             memory=memory,
             rounds=state.rounds + 1,
-            credit=state.credit + earned,
-            tally=state.tally.after_step(self.spec, view, actions, step),
+            update_budget=state.update_budget + added,
+            metric_sums=state.metric_sums.add_step(self.spec, view, actions, step),
         )
 
-    def learn(self, state: State) -> State:
-        """Make the updates that the recorded steps have earned."""
-        due, credit = jnp.divmod(state.credit, self.period.numerator)
-        experience = Experience(self.replay, state.storage, state.rounds)
+    def learn(self, state: LoopState) -> LoopState:
+        """Make as many updates as the budget allows."""
+        due, budget = jnp.divmod(state.update_budget, self.update_cost)
+        experience = Experience(self.buffer, state.storage, state.rounds)
         steps, key = self._steps(state.rounds), _keys(state.key, state.rounds - 1)[1]
 
-        def update(index: Array, carry: tuple[LearnerState, Tally]) -> tuple[LearnerState, Tally]:
-            own_key = jax.random.fold_in(key, index)
-            learner = self.learner.update(carry[0], experience, steps, own_key)
-            return learner, carry[1].after_update(learner.losses)
+        def update(index: Array, carry: tuple[LearnerState, MetricSums]) -> Any:
+            before, sums = carry
+            after = self.learner.update(before, experience, steps, jax.random.fold_in(key, index))
+            require_like(self.learner, "update", after, before)
+            return after, sums.add_update(after.metrics)
 
-        learner, tally = jax.lax.fori_loop(0, due, update, (state.learner, state.tally))
-        return state._replace(learner=learner, credit=credit, tally=tally)
+        learner, sums = jax.lax.fori_loop(0, due, update, (state.learner, state.metric_sums))
+        return state._replace(learner=learner, update_budget=budget, metric_sums=sums)
 
-    def remembered(self, memory: Memory, view: View, step: Step) -> Memory:
-        """What is left of the agents' memory after a step."""
-        return forget(memory, self.spec, view.alive & ~step.done[:, None])
+    def next_memory(self, memory: Memory, view: View, step: Step) -> Memory:
+        """Cleared for agents that were absent, and for episodes that have ended."""
+        return reset_memory(memory, self.spec, view.alive & ~step.done[:, None])
 
-    def rounds_to_update(self, credit: int) -> int:
+    def rounds_to_update(self, budget: int) -> int:
         """At least this many are played before the weights change."""
-        return math.ceil((self.period.numerator - credit) / self.wage)
+        return math.ceil((self.update_cost - budget) / self.budget_per_round)
 
     def _stored(self, view: View) -> View:
         """Without what no loss reads."""
-        facts = view.facts if self.config.learner.reads_facts else None
-        return view._replace(goals=None, facts=facts)
+        return view._replace(goals=None, facts=view.facts if self.learner.reads_facts else None)
 
     def _steps(self, rounds: Array) -> Array:
         return rounds.astype(jnp.float32) * self.copies
 
-    def _example(self, environment: Environment) -> tuple[Transition, Callable[..., View] | None]:
+    def _initial_memory(self, copies: int) -> Memory:
+        sizes = [self.config.learner.hidden_state_size] * len(self.spec.groups)
+        return initial_memory(self.spec, sizes, copies)
+
+    def _example_transition(
+        self, environment: Environment
+    ) -> tuple[Transition, Callable[..., View] | None]:
         """One transition's shapes, and how to get a view from what it stores."""
-        spec, settings = self.spec, self.config.learner
-        seen, observe = self._stored(spec.zeros()), None
+        spec, stored, observe = self.spec, self._stored(self.spec.zeros()), None
         if isinstance(environment, World) and environment.redraws:
-            seen, observe = jax.eval_shape(environment.reset, random_key(0)), environment.observe
-
-        def per_group(width: Callable[[Any], int]) -> tuple[Any, ...]:
-            return tuple(np.zeros((g.size, width(g)), np.float32) for g in spec.groups)
-
-        reward = np.zeros(len(spec.agents), np.float32)
-        memory = per_group(lambda _: settings.memory_size) if settings.memory == "gru" else None
-        example = Transition(
-            seen,
-            per_group(lambda group: group.action_size),
-            reward,
-            seen,
-            np.zeros((), bool),
-            reward if spec.credit else None,
-            memory or (None,) * len(spec.groups),
-        )
-        return example, observe
+            stored, observe = jax.eval_shape(environment.reset, random_key(0)), environment.observe
+        one_copy = (spec.zero_actions(1), self._initial_memory(1))
+        actions, memory = jax.tree.map(lambda x: np.asarray(x)[0], one_copy)
+        reward, done = np.zeros(len(spec.agents), np.float32), np.zeros((), bool)
+        parts = reward if spec.credit else None
+        return Transition(stored, actions, reward, stored, done, parts, memory), observe
 
 
 def _keys(key: PRNGKeyArray, rounds: Array) -> PRNGKeyArray:

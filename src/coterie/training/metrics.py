@@ -1,4 +1,4 @@
-"""Sums that the loop keeps on the device, and that each evaluation reads and clears."""
+"""Training's metrics: sums that the loop keeps on the device, and the record of an evaluation."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,34 +6,38 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from coterie.communication.lexicon import count_symbols
+from coterie.communication.lexicon import count_symbols, lexicon_metrics, speaker_means
 from coterie.envs.base import Step
-from coterie.nets.critics import team_mean
+from coterie.evaluation.evaluator import SymbolCounts
+from coterie.learners.state import Metrics
+from coterie.losses import team_mean
+from coterie.runs.folder import Record
 from coterie.spec import Actions, EnvSpec, View
 
 
-class Tally(NamedTuple):
-    under_way: Any  # each copy's return so far
-    episodes: Any  # ever
-    unequal: Any  # whether the agents' rewards have ever differed
-    recent: dict[str, Any]  # sums since the last evaluation
+class MetricSums(NamedTuple):
+    returns_so_far: Float[Array | np.ndarray, " copies"]  # of the episodes in progress
+    episodes: Int[Array | np.ndarray, ""]  # in the whole run
+    rewards_differ: Bool[Array | np.ndarray, ""]  # whether the agents' ever have
+    recent: dict[str, PyTree[Array]]  # sums since the last evaluation
 
     @classmethod
-    def blank(cls, spec: EnvSpec, copies: int, losses: Mapping[str, Any]) -> "Tally":
+    def init(cls, spec: EnvSpec, copies: int, learner_metrics: Metrics) -> "MetricSums":
         def zeros(*shape: int) -> np.ndarray:
             return np.zeros(shape, np.float32)
 
         recent = {
             **{name: zeros() for name in ("episodes", "return", "last_reward", "updates")},
-            "losses": {name: zeros() for name in losses},
-            "symbols": [zeros(len(s.goals), spec.message(s)[2].size) for s in spec.speakers],
+            "learner": {name: zeros() for name in learner_metrics},
+            "symbols": [zeros(len(s.goals), spec.locate_message(s)[2].size) for s in spec.speakers],
         }
         return cls(zeros(copies), np.zeros((), np.int32), np.zeros((), bool), recent)
 
-    def after_step(self, spec: EnvSpec, view: View, actions: Actions, step: Step) -> "Tally":
-        reward = team_mean(step.reward.T, view.alive.T)[0]
-        returns, done = self.under_way + reward, step.done
+    def add_step(self, spec: EnvSpec, view: View, actions: Actions, step: Step) -> "MetricSums":
+        reward = team_mean(step.reward.T, view.alive.T)
+        returns, done = self.returns_so_far + reward, step.done
         differs = abs(step.reward - reward[:, None]) > 1e-4 * abs(step.reward) + 1e-9
         new = {
             "episodes": done.sum(),
@@ -41,24 +45,37 @@ class Tally(NamedTuple):
             "last_reward": (reward * done).sum(),
             "symbols": count_symbols(spec, view, actions, view.alive),
         }
-        unequal = self.unequal | (differs & view.alive).any()
-        return Tally(returns * ~done, self.episodes + done.sum(), unequal, self._plus(new))
+        differ = self.rewards_differ | (differs & view.alive).any()
+        return MetricSums(returns * ~done, self.episodes + done.sum(), differ, self._plus(new))
 
-    def after_update(self, losses: Mapping[str, Any]) -> "Tally":
-        return self._replace(recent=self._plus({"updates": 1, "losses": losses}))
+    def add_update(self, metrics: Metrics) -> "MetricSums":
+        return self._replace(recent=self._plus({"updates": 1, "learner": metrics}))
 
-    def cleared(self) -> "Tally":
+    def cleared(self) -> "MetricSums":
         return self._replace(recent=jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.recent))
 
-    def means(self) -> dict[str, float]:
+    def means(self) -> Record:
         """Of training since the last evaluation. What has not happened yet is left out."""
         recent = jax.device_get(self.recent)
-        means: dict[str, float] = {}
+        means: Record = {}
         if episodes := recent["episodes"]:
             means |= {f"train_{k}": float(recent[k] / episodes) for k in ("return", "last_reward")}
         if updates := recent["updates"]:
-            means |= {name: float(total / updates) for name, total in recent["losses"].items()}
+            means |= {name: float(total / updates) for name, total in recent["learner"].items()}
         return means
+
+    def language(self, spec: EnvSpec, evaluated: SymbolCounts) -> Record:
+        """The lexicons of an evaluation's greedy play, and of the symbols sampled in training."""
+        if not spec.speakers:
+            return {}
+        greedy = [lexicon_metrics(counts.sum(0)) for counts in evaluated]
+        sampled = [lexicon_metrics(counts) for counts in jax.device_get(self.recent["symbols"])]
+        speakers = zip(spec.speakers, greedy, sampled, strict=True)
+        return {
+            **speaker_means(greedy),
+            **speaker_means(sampled, "sampled_"),
+            "language": {s.agent: {**ours, "sampled": other} for s, ours, other in speakers},
+        }
 
     def _plus(self, new: Mapping[str, Any]) -> dict[str, Any]:
         sums = {name: jax.tree.map(jnp.add, self.recent[name], new[name]) for name in new}

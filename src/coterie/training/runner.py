@@ -4,26 +4,24 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 
 from coterie.config.schema import Config
+from coterie.runs.folder import Record
 from coterie.training.collectors import Collector
-from coterie.training.loop import State
+from coterie.training.loop import LoopState
 
-Record = dict[str, Any]
-
-CHUNK_SECONDS = 0.25  # how often the host looks up from the loop
+CHUNK_SECONDS = 0.25  # how often the host takes control back from the compiled loop
 
 
 class Runner(ABC):
-    """One run, or several in step."""
+    """Drives one run, or several seeds together."""
 
     config: Config
     collector: Collector
-    state: State
+    state: LoopState
 
     @abstractmethod
     def check(self) -> None:
@@ -44,28 +42,27 @@ class Runner(ABC):
         return self.rounds * self.config.run.envs
 
     @property
-    def total(self) -> int:
-        """The rounds to play in all."""
+    def total_rounds(self) -> int:
         return math.ceil(self.config.top.steps / self.config.run.envs)
 
-    def play(self, watch: Callable[[Record | None], str | None]) -> str:
-        """Play to the end, or until `watch` gives a reason to stop. Returns how it ended."""
+    def run_to_end(self, on_chunk: Callable[[Record | None], str | None]) -> str:
+        """Play to the end, or until `on_chunk` gives a reason to stop. Returns how it ended."""
         settings, chunk, saved_at, outcome = self.config.run, 1, time.monotonic(), None
-        while self.rounds < self.total and outcome is None:
+        while self.rounds < self.total_rounds and outcome is None:
             due = (self.steps // settings.eval_every + 1) * settings.eval_every
-            stop = min(math.ceil(due / settings.envs), self.total)
-            chunk = self.chunk(min(self.rounds + chunk, stop), chunk)
+            stop = min(math.ceil(due / settings.envs), self.total_rounds)
+            chunk = self.run_chunk(min(self.rounds + chunk, stop), chunk)
             self.check()
-            outcome = watch(self.evaluate() if self.rounds == stop else None)
+            outcome = on_chunk(self.evaluate() if self.rounds == stop else None)
             if outcome is None and time.monotonic() - saved_at >= settings.checkpoint_seconds:
                 self.save()
                 saved_at = time.monotonic()
         self.save()
-        return outcome if outcome and self.rounds < self.total else "finished"
+        return outcome if outcome and self.rounds < self.total_rounds else "finished"
 
-    def chunk(self, until: int, planned: int) -> int:
+    def run_chunk(self, until: int, planned: int) -> int:
         """Play up to a round, and give the number of rounds that would suit the next chunk."""
         began, count = time.monotonic(), until - self.rounds
         self.state = jax.block_until_ready(self.collector.run(self.state, until))
-        suits = count * CHUNK_SECONDS / max(time.monotonic() - began, 1e-6)
-        return int(np.clip(suits, 1, 4 * planned))
+        fitting = count * CHUNK_SECONDS / max(time.monotonic() - began, 1e-6)
+        return int(np.clip(fitting, 1, 4 * planned))

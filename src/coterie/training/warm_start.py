@@ -8,39 +8,41 @@ import numpy as np
 
 from coterie._internal.console import notice
 from coterie.errors import InputError
-from coterie.learners.base import LearnerState
-from coterie.learners.optimiser import Trained
+from coterie.learners.optimisers import TrainState
+from coterie.learners.state import LearnerState
 from coterie.runs.checkpoint import state_files
 from coterie.runs.files import DamagedFile, load_arrays
 from coterie.runs.folder import CHECKPOINT
-from coterie.runs.policy import SavedPolicy
-from coterie.runs.trees import Mismatch, from_arrays, to_arrays
+from coterie.runs.saved_policy import SavedPolicy
+from coterie.runs.trees import TreeMismatch, from_arrays
 from coterie.spec import EnvSpec
 
 
 def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
     """Take the policy, which must fit, and the critics too if there are any that do."""
     saved = SavedPolicy.load(source)
-    saved.require_fit(spec)
+    saved.require_compatible(spec)
     try:
-        team = from_arrays(state.team, to_arrays(saved.team))
-    except Mismatch as problem:
+        policy = from_arrays(state.joint_policy, saved.arrays())
+    except TreeMismatch as problem:
         raise InputError(
             f"The networks in '{source}' do not fit these settings: {problem}. "
             "Use the same kind of algorithm, sizes and normalisation as that run."
         ) from None
-    scales = state.scales._replace(inputs=team.scales)
-    state = state._replace(policy=_with(state.policy, team.brains), scales=scales)
+    normalisers = state.normalisers._replace(observations=policy.normalisers)
+    state = state.replace(
+        policy=_with_params(state.policy, policy.networks), normalisers=normalisers
+    )
     for path in state_files(Path(source) / CHECKPOINT):
-        with contextlib.suppress(DamagedFile, Mismatch):
+        with contextlib.suppress(DamagedFile, TreeMismatch):
             arrays, _ = load_arrays(path)
-            critic = from_arrays(state.critic.net, arrays, "state/learner/critic/net/")
-            scales = from_arrays(state.scales, arrays, "state/learner/scales/")
-            return state._replace(critic=_with(state.critic, critic), scales=scales)
+            critic = from_arrays(state.critic.params, arrays, "state/learner/critic/params/")
+            normalisers = from_arrays(state.normalisers, arrays, "state/learner/normalisers/")
+            return state.replace(critic=_with_params(state.critic, critic), normalisers=normalisers)
     notice(f"'{source}' has no critic that fits, so only its policy is taken.")
     return state
 
 
-def _with(trained: Trained, net: object) -> Trained:
-    target = None if trained.target is None else jax.tree.map(np.array, net)
-    return trained._replace(net=net, target=target)
+def _with_params(state: TrainState, params: object) -> TrainState:
+    target = None if state.target is None else jax.tree.map(np.array, params)
+    return state._replace(params=params, target=target)

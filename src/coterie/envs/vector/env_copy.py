@@ -35,7 +35,7 @@ class AgentWriter:
             for row, image in zip(self.images, images, strict=True):
                 row[:] = image
         if self.mask is not None:
-            self.mask[:] = self.action_codec.legal(mask)
+            self.mask[:] = self.action_codec.legal_mask(mask)
         elif mask is not None and self.action_codec.mask_size:
             raise SpaceMismatch("action_mask appears now, but was not given at the first reset")
 

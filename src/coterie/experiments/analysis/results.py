@@ -9,8 +9,8 @@ from typing import Any, Literal
 from coterie.config.keys import FlatSettings, flatten
 from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import find_runs, identity, is_run
-from coterie.experiments.analysis.scores import Record, final_score, is_finite
-from coterie.runs.folder import Location, Run
+from coterie.experiments.analysis.scores import final_score, is_finite
+from coterie.runs.folder import Location, Record, Run
 
 State = Literal["finished", "unfinished", "failed", "unreadable", "duplicate"]
 
@@ -69,11 +69,8 @@ def _read(run: Run, name: str) -> RunResult:
         records = [by_step[step] for step in sorted(by_step)]
         for key in ("environment", "algo"):
             settings[key] = str(settings[key])
-        code = status.get("code", {})
-        if "factory" in code:  # which says more than its file's digest, that only `train` keeps
-            code.pop("environment", None)
         state, reason = _state(status, settings["steps"], records)
-        return RunResult(run, name, settings, code, status.get("label"), records, state, reason)
+        return RunResult(run, name, settings, run.code, status.get("label"), records, state, reason)
     except (InputError, OSError, KeyError, TypeError, AttributeError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         return RunResult(run, name, {}, {}, None, [], "unreadable", reason)

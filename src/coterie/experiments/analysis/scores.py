@@ -3,12 +3,11 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-Record = dict[str, Any]
-"""One evaluation's metrics by name: a line of metrics.jsonl."""
+from coterie.runs.folder import Record
 
 
 def final_score(

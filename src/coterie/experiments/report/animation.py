@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie._internal import plugins
 from coterie.envs import registry
 from coterie.experiments.analysis.pooling import Task
 from coterie.experiments.analysis.results import RunResult
@@ -28,11 +27,11 @@ def animate(task: Task) -> Animation | None:
     if not (candidates := _runs_by_preference(task)):
         return None
     result = candidates[0]
-    if _has_own_code(result):
+    if _has_own_environment(result):
         # The run may be someone else's, so a report must not execute its code.
         result = next((other for other in candidates if _saved_gif(other)), result)
     try:
-        gif = _saved_gif(result) or (None if _has_own_code(result) else _render_gif(result))
+        gif = _saved_gif(result) or (None if _has_own_environment(result) else _render_gif(result))
     except Exception as error:  # the rest of the report is still worth having
         return Animation(f"No animation of {result.name}: {error}")
     if gif is None:
@@ -53,10 +52,8 @@ def _runs_by_preference(task: Task) -> list[RunResult]:
     return median_first or [result for method in task.methods for result in method.plotted]
 
 
-def _has_own_code(result: RunResult) -> bool:
-    names = (str(result.settings.get(key, "")) for key in ("algo", "learner.mixer"))
-    built_in = result.settings["environment"] in registry.DESCRIPTIONS
-    return not built_in or any(map(plugins.is_reference, names))
+def _has_own_environment(result: RunResult) -> bool:
+    return result.settings["environment"] not in registry.DESCRIPTIONS
 
 
 def _saved_gif(result: RunResult) -> bytes | None:
@@ -67,7 +64,9 @@ def _saved_gif(result: RunResult) -> bytes | None:
         data = gif.read_bytes()
     except OSError:
         return None
-    return data if data.startswith(b"GIF8") and (_has_own_code(result) or not stale) else None
+    return (
+        data if data.startswith(b"GIF8") and (_has_own_environment(result) or not stale) else None
+    )
 
 
 def _render_gif(result: RunResult) -> bytes:

@@ -9,8 +9,8 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-import coterie
 from coterie._internal.console import duration, format_number, symbol_name
+from coterie._internal.version import __version__
 from coterie.experiments.analysis.pooling import Task
 from coterie.experiments.analysis.results import RunResult
 from coterie.experiments.analysis.statistics import MIN_SEEDS, RESAMPLES
@@ -129,7 +129,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(version=coterie.__version__, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
+    templates.globals.update(version=__version__, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
     templates.filters.update(
         number=functools.partial(format_number, missing="–"),
         count="{:,.0f}".format,

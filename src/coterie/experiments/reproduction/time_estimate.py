@@ -14,7 +14,7 @@ from coterie._internal import machine
 from coterie._internal.compilation import repairing_cache
 from coterie._internal.console import console, duration
 from coterie.config.resolve import resolve
-from coterie.evaluation.evaluator import Greedy
+from coterie.evaluation.evaluator import greedy_player
 from coterie.experiments.sweep.folders import existing_runs, resume_identity
 from coterie.experiments.sweep.plan import SweepPlan
 from coterie.runs.folder import Run
@@ -35,23 +35,23 @@ class TimedTrainer(Trainer):
 
     def _time_step(self) -> float:
         with contextlib.closing(self._collector()) as self.collector:
-            self._take_up(None)
-            self.chunk(self.loop.warm_up + 2, 1)
+            self._restore(None)
+            self.run_chunk(self.loop.warm_up_rounds + 2, 1)
             started_at, first_step, chunk = time.monotonic(), self.steps, 1
             while (elapsed := time.monotonic() - started_at) < TIMED_SECONDS:
-                chunk = self.chunk(self.rounds + chunk, chunk)
+                chunk = self.run_chunk(self.rounds + chunk, chunk)
         return elapsed / (self.steps - first_step)
 
     def _time_evaluation(self) -> float:
         """The seconds for one evaluation, if no episode ends early."""
-        longest, team = self.config.run.max_episode_steps, self.state.learner.team
+        longest, policy = self.config.run.max_episode_steps, self.state.learner.joint_policy
         length = min(self.environment.horizon or longest, longest)
-        with self._trial(self._episodes()) as trial:
-            eval_steps = trial.play(lambda: Greedy(team, self.loop.spec), seed=0)
+        with self._evaluator(self._eval_episodes()) as evaluator:
+            eval_steps = evaluator.play(greedy_player(policy, self.loop.spec), seed=0)
             timestamps = [time.monotonic() for _ in itertools.islice(eval_steps, TIMED_EVAL_STEPS)]
         # Timed from the end of the first step, which compiles.
         per_step = (timestamps[-1] - timestamps[0]) / max(len(timestamps) - 1, 1)
-        return per_step * length * math.ceil(trial.episodes / trial.copies)
+        return per_step * length * math.ceil(evaluator.episodes / evaluator.copies)
 
 
 def estimate_time(

@@ -53,7 +53,7 @@ def existing_runs(out: Path) -> dict[tuple[str, int], dict[int, Run]]:
     for run in find_runs([out]):
         with contextlib.suppress(InputError, KeyError):  # one that is unreadable is left alone
             settings, status = run.config, run.status
-            by_length = index[resume_identity(settings, status.get("code", {})), settings["seed"]]
+            by_length = index[resume_identity(settings, run.code), settings["seed"]]
             if settings["steps"] not in by_length or status["state"] == "finished":
                 by_length[settings["steps"]] = run
     return index
@@ -74,7 +74,7 @@ def _method_folder(point: ResolvedPoint, seeds: list[int], out: Path, own: set[R
     def is_same_method(run: Run) -> bool:
         wanted = identity(point.settings, point.code, "seed")
         with contextlib.suppress(InputError):
-            return identity(run.config, run.status.get("code", {}), "seed") == wanted
+            return identity(run.config, run.code, "seed") == wanted
         return False
 
     first = out / point.folder

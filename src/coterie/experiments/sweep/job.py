@@ -17,8 +17,8 @@ from coterie.envs import registry
 from coterie.errors import InputError, RunError
 from coterie.experiments.analysis.pooling import group_by
 from coterie.experiments.sweep.plan import ResolvedPoint
-from coterie.runs.folder import Run
-from coterie.training.api import fingerprints, resume, resuming
+from coterie.runs.folder import FACTORY, Run, identifying
+from coterie.training.api import resume, resuming
 from coterie.training.multi_seed import train_together
 
 LOG = "log.txt"
@@ -122,13 +122,12 @@ def _logging_to(path: Path) -> Iterator[None]:
 
 def _require_same_code(run: Run, factory: registry.Source | None) -> None:
     """A file can be edited while a run waits for its turn, or differ from machine to machine."""
-    recorded = run.status.get("code", {})
-    if recorded.keys() <= {"factory"}:  # which came with the job
+    if run.code.keys() <= {FACTORY}:  # which came with the job
         return
     config, _ = resolve(factory, flatten(run.config), {})
-    for kind, now in fingerprints(config, factory or config.top.environment).items():
-        if recorded.get(kind, now) != now:
-            raise RunError(
-                f"The code of the {kind} is not what it was when the sweep began. "
-                "Run the sweep again, and it will train the new code in new folders."
-            )
+    now = identifying(config.fingerprints(factory or config.top.environment))
+    if changed := run.changed_code(now):
+        raise RunError(
+            f"The code of the {changed[0]} is not what it was when the sweep began. "
+            "Run the sweep again, and it will train the new code in new folders."
+        )

@@ -16,27 +16,22 @@ from coterie.experiments.sweep.job import POLL_SECONDS, Failure, Job, Polls, see
 USABLE_MEMORY_FRACTION = 0.9
 
 
-class Worker:
-    """A process that trains one run after another, and so imports JAX only once."""
+class Worker(processes.WorkerProcess):
+    """Trains one run after another, and so imports JAX only once."""
 
     def __init__(self, cores: Sequence[int]) -> None:
         with _pinned_to(cores):
-            self.process, self.channel = processes.spawn(f"{__package__}.worker")
-
-    def give(self, jobs: Sequence[Job]) -> None:
-        with contextlib.suppress(ConnectionError):  # `outcome` will find out why
-            self.channel.send(jobs)
+            super().__init__(f"{__package__}.worker")
 
     def outcome(self, jobs: Sequence[Job]) -> list[Failure | None]:
         try:
-            return self.channel.recv()
-        except (EOFError, OSError):
-            return [Failure(f"Its process {processes.cause_of(self.process.wait())}.")] * len(jobs)
+            return self.receive()
+        except processes.WorkerDied as cause:
+            return [Failure(f"Its process {cause}.")] * len(jobs)
 
-    def close(self) -> None:
-        self.channel.close()
+    def kill(self) -> None:
         self.process.kill()
-        self.process.wait()
+        self.close()
 
 
 def run_locally(
@@ -60,14 +55,14 @@ def run_locally(
                 if queue and (not busy or _all_fit([*chain(*busy.values(), queue[0])], memory)):
                     workers[slot] = workers.get(slot) or Worker(core_sets[slot])
                     busy[slot] = queue.popleft()
-                    workers[slot].give(busy[slot])
+                    workers[slot].send(busy[slot])
             ready = connection.wait([workers[slot].channel for slot in busy], POLL_SECONDS)
             ended: list[tuple[Job, Failure | None]] = []
             for slot in [slot for slot in busy if workers[slot].channel in ready]:
                 failures = workers[slot].outcome(busy[slot])
                 ended += zip(busy.pop(slot), failures, strict=True)
                 if any(failures) or not queue:  # a failure may have corrupted the process
-                    workers.pop(slot).close()
+                    workers.pop(slot).kill()
             yield ended
         for slot in busy:
             workers[slot].process.terminate()  # a run takes this as a request to save and stop
@@ -75,7 +70,7 @@ def run_locally(
             workers[slot].outcome(busy[slot])
     finally:
         for worker in workers.values():
-            worker.close()
+            worker.kill()
 
 
 def divide_cores(count: int, cores: Sequence[int]) -> list[Sequence[int]]:

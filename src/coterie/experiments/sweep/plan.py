@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+from coterie.config.files import beside, read_config
 from coterie.config.keys import FlatSettings, flatten
-from coterie.config.resolve import beside, read_config
 from coterie.envs import registry
 from coterie.errors import InputError, unknown
 from coterie.experiments.text import format_setting

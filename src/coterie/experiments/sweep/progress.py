@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from coterie._internal.console import console, duration, headline_scores
-from coterie.experiments.analysis.scores import Record
 from coterie.experiments.sweep.job import Failure, Job
+from coterie.runs.folder import Record
 
 PRINT_EVERY_SECONDS = 30
 READ_EVERY_SECONDS = 1

@@ -4,18 +4,16 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from coterie._internal.console import notice
-from coterie._internal.digest import digest
 from coterie._internal.pickling import pickle_by_value
+from coterie.config.compatibility import incompatibility
 from coterie.config.presets import Preset
-from coterie.config.resolve import objection, resolve
+from coterie.config.resolve import resolve
 from coterie.envs import registry
 from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import identity
 from coterie.experiments.sweep.job import Failure
 from coterie.experiments.sweep.plan import ResolvedPoint, SweepPoint
-from coterie.learners.settings import KINDS
-from coterie.runs.folder import slug
-from coterie.training.api import fingerprints
+from coterie.runs.folder import identifying, slug
 from coterie.training.trainer import Trainer
 
 PROCESS_BYTES = 700 * 10**6  # a worker with JAX loaded and a run compiled, without its replay
@@ -64,18 +62,20 @@ def _resolve_point(point: SweepPoint) -> ResolvedPoint:
     source = top.environment if by_name else point.source
     trainer = Trainer(config, environment, source)
     trainer.warm_start()
-    code = fingerprints(config, source)
-    if not by_name and top.environment.startswith("<"):  # as `train` records it
-        del code["environment"]
-        code["factory"] = digest(source)
+    for name, code in config.own_code().items():
+        if isinstance(code, str) and code.startswith("<"):
+            raise InputError(
+                f"The {name} is defined in a script or a notebook, which a sweep's workers cannot "
+                "import. Put it in a file, and name it as file.py:Name."
+            )
 
     method = "_".join(slug(text) for text in [point.name or top.algo, *point.variations])
     names = (name[:MAX_NAME_LENGTH] or "run" for name in (slug(top.environment), method))
     # Two checkpoints are kept, and they share what they can of the replay.
-    experience_bytes = trainer.loop.replay.transition_bytes * top.steps
+    experience_bytes = trainer.loop.buffer.transition_bytes * top.steps
     return ResolvedPoint(
         settings=trainer.settings(),
-        code=code,
+        code=identifying(config.fingerprints(source)),
         factory=None if by_name else _pickle_factory(source),
         label=point.name,
         folder=PurePath(*names),
@@ -92,8 +92,8 @@ def _cannot_serve(point: SweepPoint) -> bool:
     task = {key: value for key, value in asked if key == "recipe" or key.startswith("env.")}
     try:
         preset, spec = Preset.named(str(point.algo)), resolve(point.source, task, {})[0].spec
-        return bool(objection(preset, KINDS[preset.learner].parse(preset.defines), spec))
-    except (InputError, KeyError):
+        return bool(incompatibility(preset, spec))
+    except InputError:
         return False
 
 

@@ -87,9 +87,9 @@ def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator
     def random_action(agent: Any) -> Any:
         codec = groups[agent].action_codec
         try:
-            legal = codec.legal(result.mask(agent)[1])
+            legal = codec.legal_mask(result.mask(agent)[1])
         except SpaceMismatch:  # `check` lists it, and training stops at it
-            legal = codec.legal(None)
+            legal = codec.legal_mask(None)
         return codec.decode(codec.sample(rng, legal))
 
     step = 0

@@ -16,8 +16,8 @@ from coterie.spec.spaces import (
     choice_ranges,
     field_name,
     first_non_finite,
+    get_at_path,
     leaves,
-    pick,
 )
 
 
@@ -71,7 +71,7 @@ def _check_agent(result: StepResult, agent: Any, group: Group) -> Iterator[Viola
         yield from _check_observation(group.observation_space, observation)
     mask = result.mask(agent)[1]
     try:
-        group.action_codec.legal(mask)
+        group.action_codec.legal_mask(mask)
     except SpaceMismatch:
         yield Violation(MASK_KEY, "shape", _short_repr(mask), f"a mask for {group.action_space}")
     reward = result.rewards.get(agent, 0)
@@ -86,7 +86,7 @@ def _check_observation(space: Space, observation: Any) -> Iterator[Violation]:
     for path, leaf in leaves(space):
         field = field_name("observation", path)
         try:
-            value = pick(observation, path)
+            value = get_at_path(observation, path)
         except (LookupError, TypeError):
             yield Violation(field, "missing", "nothing", str(leaf))
         else:

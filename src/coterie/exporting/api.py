@@ -1,0 +1,46 @@
+"""`export`, and the names of its files."""
+
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+
+from coterie.errors import InputError
+from coterie.runs.files import write_output
+from coterie.runs.folder import Location
+from coterie.runs.saved_policy import SavedPolicy
+
+MAX_STEM = 48  # characters, of up to four bytes each
+DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # names that Windows reserves
+
+
+def export(run: Location, *, out: Location, best: bool = False) -> dict[str, Path]:
+    """Write each agent's greedy policy into the folder `out`, and give the files by agent."""
+    if find_spec("onnx") is None:
+        raise InputError("Exporting needs ONNX. Install it with: pip install 'coterie[onnx]'")
+    from coterie.exporting.agent import agent_model
+
+    saved, folder = SavedPolicy.load(run, best), Path(out).expanduser()
+    paths = {agent: folder / f"{stem}.onnx" for agent, stem in _stems(saved.spec.agents).items()}
+    for agent, path in paths.items():
+        write_output(path, agent_model(saved, agent).SerializeToString())
+    return paths
+
+
+def _stems(agents: Sequence[str]) -> dict[str, str]:
+    """File names that are safe on any system, and distinct even where case is ignored."""
+    stems, taken = dict.fromkeys(agents, ""), set()
+    # Names that are safe already choose first, so that no agent's file bears another's name.
+    for agent in sorted(agents, key=lambda name: _safe(name) != name):
+        stem, numbers = _safe(agent), count(2)
+        while stem.casefold() in taken:
+            stem = f"{_safe(agent)}-{next(numbers)}"
+        stems[agent] = stem
+        taken.add(stem.casefold())
+    return stems
+
+
+def _safe(name: str) -> str:
+    stem = re.sub(r"[^\w-]+", "_", name)[:MAX_STEM] or "agent"
+    return f"{stem}_" if DEVICES.fullmatch(stem) else stem

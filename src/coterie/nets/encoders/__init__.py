@@ -1,0 +1,1 @@
+"""From observations to features: encoders of images and of whole observations, and memory."""

@@ -1,0 +1,87 @@
+"""The decentralised policy of a whole team: all that is needed to act."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from coterie.nets.distributions import Action, ActionMask
+from coterie.nets.encoders.extractor import FeatureExtractor, Features
+from coterie.nets.normalisation import ObservationNormaliser, filled
+from coterie.nets.per_agent import select_agent
+from coterie.spec import Actions, EnvSpec, Observation
+
+Tree = TypeVar("Tree")
+Memory = tuple[Float[Array, "copies agents size"] | None, ...]  # one for each group
+
+
+class PolicyNetwork(eqx.Module):
+    """What one group of agents acts with: an actor, or a Q-learner's utility."""
+
+    extractor: eqx.AbstractVar[FeatureExtractor]
+
+    @property
+    @abstractmethod
+    def hidden_size(self) -> int: ...
+
+    @abstractmethod
+    def greedy(self, features: Features, mask: ActionMask) -> Action: ...
+
+    @abstractmethod
+    def hidden(self, features: Features, action: Action) -> Float[Array, "agents ... hidden_size"]:
+        """The torso's output, for extra losses. Only some utilities read the action."""
+
+
+class JointPolicy(NamedTuple):
+    """Each group's network and normaliser.
+
+    Its arguments and results have the copies of the environment as their first axis.
+    """
+
+    networks: Sequence[PolicyNetwork]
+    normalisers: Sequence[ObservationNormaliser]
+
+    @property
+    def memory_sizes(self) -> list[int]:
+        return [network.extractor.memory_size for network in self.networks]
+
+    def greedy(self, observations: Sequence[Observation], memory: Memory) -> tuple[Actions, Memory]:
+        features, masks, memory = self.extract_features(observations, memory)
+        groups = zip(self.networks, features, masks, strict=True)
+        return swap_axes(tuple(network.greedy(x, mask) for network, x, mask in groups)), memory
+
+    def extract_features(
+        self, observations: Sequence[Observation], memory: Memory
+    ) -> tuple[Sequence[Features], list[ActionMask], Memory]:
+        """Each group's features and action mask, with agents first, and the next memory."""
+        observations, memory = swap_axes((observations, memory))
+        groups = zip(self.networks, self.normalisers, observations, memory, strict=True)
+        stepped = (net.extractor.step(normalise(x), past) for net, normalise, x, past in groups)
+        features, memory = zip(*stepped, strict=True)
+        return features, [observation.mask for observation in observations], swap_axes(memory)
+
+    def single_agent(self, group: int, index: int) -> "JointPolicy":
+        """The policy of one agent, as a team of one."""
+        return select_agent(JointPolicy((self.networks[group],), (self.normalisers[group],)), index)
+
+
+def initial_memory(spec: EnvSpec, sizes: Sequence[int], copies: int) -> Memory:
+    groups = zip(spec.groups, sizes, strict=True)
+    return tuple(filled((copies, group.size, size), 0) if size else None for group, size in groups)
+
+
+def reset_memory(memory: Memory, spec: EnvSpec, keep: Bool[Array, "copies agents"]) -> Memory:
+    """Clear the memory of each agent for which `keep` is false."""
+    return tuple(
+        None if past is None else past * keep[:, agents, None]
+        for past, agents in zip(memory, spec.slices, strict=True)
+    )
+
+
+def swap_axes(tree: Tree) -> Tree:
+    """Between the environments' (copies, agents, ...) and the networks' (agents, copies, ...)."""
+    return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), tree)
