@@ -106,14 +106,6 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
         return CRITICS.resolve(self.settings.critic)
 
     @property
-    def team_reward(self) -> bool:
-        return self.critic.team_reward
-
-    @property
-    def reads_facts(self) -> bool:
-        return self.critic.reads_facts or super().reads_facts
-
-    @property
     def at_next(self) -> bool:
         """Whether actors are trained on `next_view`, which spares encoding a second image."""
         return self.settings.actor_at == "next"

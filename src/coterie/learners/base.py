@@ -18,6 +18,7 @@ from coterie.learners.settings import LearnerSettings
 from coterie.learners.state import LearnerState, Metrics, Normalisers, map_networks
 from coterie.losses import masked_mean
 from coterie.nets.config import NetworkConfig
+from coterie.nets.critics.base import Critic
 from coterie.nets.distributions import Action, ActionMask
 from coterie.nets.encoders.extractor import Features
 from coterie.nets.encoders.images import IMAGE_ENCODERS
@@ -72,14 +73,19 @@ class Learner(ABC, Generic[SettingsType]):
     ) -> LearnerState:
         """It returns the state after one update."""
 
+    @cached_property
+    def critic(self) -> type[Critic] | None:
+        return None
+
     @property
     def team_reward(self) -> bool:
         """Whether it averages the agents' rewards into one."""
-        return False
+        return bool(self.critic and self.critic.team_reward)
 
     @property
     def reads_facts(self) -> bool:
-        return any(loss.reads_facts for loss, _ in self.extra_losses)
+        parts = [self.critic, *(loss for loss, _ in self.extra_losses)]
+        return any(part.reads_facts for part in parts if part)
 
     @cached_property
     def extra_losses(self) -> list[tuple[type[ExtraLoss], float]]:
@@ -178,9 +184,8 @@ class Learner(ABC, Generic[SettingsType]):
                 value += weight * metrics[extra.metric]
             return value, metrics
 
-        gradients, metrics = jax.grad(total, has_aux=True)(
-            {k: v.params for k, v in trained.items()}
-        )
+        params = {name: trained[name].params for name in rates}
+        gradients, metrics = jax.grad(total, has_aux=True)(params)
         stepped = {k: self.optimiser.step(trained[k], gradients[k], rates[k], steps) for k in rates}
         return state.replace(metrics=state.metrics | metrics, **stepped)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
+from coterie import losses
 from coterie.learners.base import Learner, Loss
 from coterie.learners.features import BatchFeatures, critic_inputs, distributions, policy_features
 from coterie.learners.replay import Batch, Experience, Tree
@@ -23,12 +24,6 @@ from coterie.learners.settings import (
     needs,
 )
 from coterie.learners.state import LearnerState, Metrics, Normalisers
-from coterie.losses import (
-    clipped_surrogate_loss,
-    generalised_advantages,
-    masked_mean,
-    standardise_advantages,
-)
 from coterie.nets.actor import Actor
 from coterie.nets.critics.base import Critic, CriticInputs, CriticNetwork, value_mask
 from coterie.nets.critics.local import CentralValueCritic, IndependentCritic
@@ -88,14 +83,6 @@ class PPO(Learner[PPOSettings]):
         built_in = CentralValueCritic if s.central else IndependentCritic
         return VALUE_CRITICS.resolve(s.critic) if s.critic else built_in
 
-    @property
-    def team_reward(self) -> bool:
-        return self.critic.team_reward
-
-    @property
-    def reads_facts(self) -> bool:
-        return self.critic.reads_facts or super().reads_facts
-
     def policy_networks(self, rng: np.random.Generator) -> tuple[Actor, ...]:
         config = self.network_config(rng)
         return tuple(Actor(g, config, initial_std=self.settings.noise) for g in self.spec.groups)
@@ -145,10 +132,10 @@ class PPO(Learner[PPOSettings]):
         if convert:
             value, next_value = convert(value), convert(next_value)
         td_errors = (reward + discount * next_value - value) * mask
-        gae = partial(generalised_advantages, gae_lambda=self.settings.gae_lambda)
+        gae = partial(losses.generalised_advantages, gae_lambda=self.settings.gae_lambda)
         advantage = jax.vmap(gae)(td_errors, discount, done)
-        standard = jnp.broadcast_to(jax.vmap(standardise_advantages)(advantage, mask), alive.shape)
-        targets = PPOTargets(log_prob, standard, value + advantage)
+        standard = jax.vmap(losses.standardise_advantages)(advantage, mask)
+        targets = PPOTargets(log_prob, jnp.broadcast_to(standard, alive.shape), value + advantage)
         return state, targets, normalisers._replace(values=state.normalisers.values)
 
     def train_epochs(
@@ -191,25 +178,22 @@ class PPO(Learner[PPOSettings]):
         s, critic, alive = self.settings, state.critic.params, batch.view.alive
         policies = distributions(state.policy.params, features.now, batch.view)
         log_ratio = _log_prob(policies, batch) - targets.log_prob
-        actor_loss = masked_mean(
-            clipped_surrogate_loss(log_ratio, targets.advantage, s.clip), alive
-        )
+        surrogate = losses.clipped_surrogate_loss(log_ratio, targets.advantage, s.clip)
+        actor_loss = losses.masked_mean(surrogate, alive)
         mask = value_mask(critic.module.aggregate, alive)
         critic_loss = critic.loss(_value_inputs(critic, batch), targets.value, mask)
-        bonus = masked_mean(_entropy(policies, s.entropy_bonus, s.move_entropy_bonus), alive)
+        bonus = losses.masked_mean(_entropy(policies, s.entropy_bonus, s.move_entropy_bonus), alive)
         return actor_loss + critic_loss - bonus, {
             "actor_loss": actor_loss,
             "critic_loss": critic_loss,
-            "entropy": masked_mean(_entropy(policies, 1, 1), alive),
+            "entropy": losses.masked_mean(_entropy(policies, 1, 1), alive),
             "saturation": jnp.stack([policy.saturation() for policy in policies]).mean(),
         }
 
     def log_prob(self, state: LearnerState, batch: Batch) -> AgentValues:
         """Of the batch's actions, under the state's actors."""
-        actors = state.policy.params
-        return _log_prob(
-            distributions(actors, policy_features(actors, batch).now, batch.view), batch
-        )
+        features = policy_features(state.policy.params, batch).now
+        return _log_prob(distributions(state.policy.params, features, batch.view), batch)
 
     def map_rollout(
         self, state: LearnerState, experience: Experience, function: Callable[[Batch], Tree]
