@@ -58,7 +58,7 @@ def race(name, copies, seconds, clock):
         scout.step(actions)
         bare.state[:] = state
         for group, moves in zip(robot.spec.groups, actions, strict=True):
-            bare.ctrl[:, [robot.parts[agent].controls for agent in group.agents]] = moves
+            bare.ctrl[:, [robot.body_parts[agent].controls for agent in group.agents]] = moves
         return bare.state.copy()
 
     def step_bare(state):

@@ -213,3 +213,31 @@ def test_a_worlds_figure_never_displaces_a_score():
     scores, _ = Evaluator(Boastful(), 4, 10).score(always_zero, seed=0)
     assert (scores["env_return"], scores["env_seconds"]) == (99, 7)
     assert scores["return_mean"] <= 1
+
+
+def test_another_algorithm_takes_none_of_the_structure_of_the_files():
+    file = flatten(settle(algo="matd3").to_toml())
+    assert settle(file=file, algo="maddpg").learner == settle(algo="maddpg").learner
+
+
+def test_a_runs_config_takes_a_change_that_leaves_some_of_its_keys_unused():
+    file = flatten(settle(algo="maddpg").to_toml())
+    assert "others" not in settle(file=file, learner__critic="team").to_toml()["learner"]
+
+
+def test_a_runs_config_under_another_recipe_is_refused_but_a_short_file_is_not():
+    with pytest.raises(coterie.InputError, match="paper recipe would change nothing"):
+        settle(file=flatten(settle().to_toml()), recipe="paper")
+    config = settle(file={"recipe": "tuned", "learner.gamma": 0.5}, recipe="paper")
+    assert (config.learner.gamma, config.learner.tau) == (0.5, 0.01)
+
+
+def test_none_is_no_setting_so_a_resume_agrees_with_the_start():
+    assert settle(run__eval_episodes=None).run == settle().run
+
+
+def test_a_presets_defaults_may_be_the_environments(tmp_path):
+    (path := tmp_path / "p.py").write_text(
+        "import coterie\np = coterie.Preset('on-policy', tuned={'env.agents': 5})"
+    )
+    assert len(settle("spread", algo=f"{path}:p").spec.agents) == 5

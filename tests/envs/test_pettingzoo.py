@@ -126,7 +126,7 @@ def test_every_field_of_a_row_comes_from_the_same_copy_agent_and_step():
 @pytest.mark.parametrize("terminates", [True, False])
 def test_only_termination_leaves_nobody_alive(terminates):
     _, last = play(partial(toys.Constant, terminates=terminates), 5)[-1]
-    assert last.done[0] and last.view.alive.all() and not last.totals["cut"][0]
+    assert last.done[0] and last.view.alive.all() and not last.summed_metrics["cut"][0]
     assert last.next_view.alive.tolist() == [[not terminates] * 2]
 
 
@@ -179,7 +179,7 @@ def test_an_environment_that_keeps_listing_finished_agents_still_ends():
 
 def test_endless_episodes_are_cut_and_counted():
     steps = [step for _, step in play(partial(toys.Clock, length=10**9), 8, max_steps=4)]
-    assert [step.totals["cut"][0] for step in steps] == [0, 0, 0, 1] * 2
+    assert [step.summed_metrics["cut"][0] for step in steps] == [0, 0, 0, 1] * 2
     assert steps[3].done[0] and steps[3].next_view.alive.all()
     assert (vectors(steps[3].next_view)[0, 0, 2], vectors(steps[3].view)[0, 0, 2]) == (4, 0)
 
@@ -293,9 +293,9 @@ def test_named_infos_are_averaged_over_those_who_report_them():
 
     names = ["ticks", "rare", "shared", "team"]
     steps = [step for _, step in play(partial(Reporting, length=3), 4, infos=names)]
-    assert [steps[1].totals[name][0] for name in names] == [3, 7, 5, 1]
-    assert [step.totals["rare"][0] for step in steps] == [0, 7, 0, 0]
-    assert [step.finals["rare_final"][0] for step in steps] == [0, 7, 7, 0]
+    assert [steps[1].summed_metrics[name][0] for name in names] == [3, 7, 5, 1]
+    assert [step.summed_metrics["rare"][0] for step in steps] == [0, 7, 0, 0]
+    assert [step.final_metrics["rare_final"][0] for step in steps] == [0, 7, 7, 0]
 
 
 def test_an_info_that_is_never_reported_suggests_the_nearest():

@@ -48,8 +48,8 @@ def test_n_step_returns_stop_at_an_episodes_end():
     np.testing.assert_allclose(batch.reward[0], rewards)
     np.testing.assert_allclose(batch.discount, [0.5, 0.25, 0.125])
     np.testing.assert_allclose(batch.next_view.observations[0].vector[0, :, 0], [8, 1009, 2013])
-    np.testing.assert_allclose(batch.inner_discounts, [[0, 0.5, 0.5], [0, 0, 0.25]])
-    assert batch.inner_views.observations[0].vector[0, :, 2, 0].tolist() == [2011, 2012]
+    np.testing.assert_allclose(batch.intermediate_discounts, [[0, 0.5, 0.5], [0, 0, 0.25]])
+    assert batch.intermediate_views.observations[0].vector[0, :, 2, 0].tolist() == [2011, 2012]
 
 
 def test_n_step_returns_stop_before_a_diverged_step():

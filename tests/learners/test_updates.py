@@ -306,7 +306,7 @@ def test_sacs_target_is_the_twins_minimum_plus_the_entropy_of_every_later_step(n
     if n_step == 3:  # the last two samples' episodes end sooner
         inner = rng.normal(size=(2, 2, 4, 3)).astype("float32")
         weights = np.float32([[0.9, 0.9, 0.9, 0], [0.81, 0.81, 0, 0]])
-        batch = batch._replace(inner_views=View.of(inner), inner_discounts=weights)
+        batch = batch._replace(intermediate_views=View.of(inner), intermediate_discounts=weights)
         expected += sum(weights[k] * bonus(actors, inner[:, k]) for k in (0, 1))
     found = jax.jit(learner.target)(state, batch, TDInputs(REWARD, discount, EVERYONE), KEY)
     np.testing.assert_allclose(found, expected, rtol=1e-5)
@@ -384,7 +384,7 @@ def test_predictions_in_true_units_stay_put_as_the_value_normaliser_moves(learne
 def test_targets_move_by_tau_and_only_when_due():
     learner, state = start(DDPG, tau=0.25, target_every=2)
     once = jax.jit(learner.update_targets)(state)
-    twice = jax.jit(learner.update_targets)(once)
+    twice = jax.jit(learner.update_targets)(once.replace(updates=1))
     net, old, first, second = (
         twins[0].critic.net.layers[0].bias
         for twins in (*state.critic[:2], once.critic.target, twice.critic.target)

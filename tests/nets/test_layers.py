@@ -6,7 +6,7 @@ from coterie.nets.layers import SHARED, Linear, ParameterSharing
 
 
 @pytest.mark.parametrize(
-    "sharing", [SHARED, ParameterSharing(separate=2), ParameterSharing(identities=2)]
+    "sharing", [SHARED, ParameterSharing(weight_sets=2), ParameterSharing(agent_ids=2)]
 )
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 5), (5, 3)])
 def test_a_layer_and_its_gradients_are_those_of_the_formula(sharing, inputs, outputs):
@@ -26,7 +26,7 @@ def test_a_layer_and_its_gradients_are_those_of_the_formula(sharing, inputs, out
     for found, expected in [
         (y, np.einsum("atbi,aio->atbo", x, weight) + bias),
         (dx, np.einsum("atbo,aio->atbi", dy, weight)),
-        (gradient.weight, weights if sharing.separate else weights.sum(0)),
+        (gradient.weight, weights if sharing.weight_sets else weights.sum(0)),
         (gradient.bias, biases if any(sharing) else biases.sum(0)),
     ]:
         np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coterie.nets.mixers import mix, mixer_builder
+from coterie.nets.mixers import build_mixer, mix
 
 seeds = st.integers(0, 2**32 - 1)
 mixed = jax.jit(lambda *inputs: mix(*inputs)[0])
@@ -16,7 +16,7 @@ mixed = jax.jit(lambda *inputs: mix(*inputs)[0])
 
 def random_mixer(name, seed):
     rng = np.random.default_rng(seed)
-    return mixer_builder(name, 8)(3, 4, rng), rng
+    return build_mixer(name, 8, 3, 4, rng), rng
 
 
 @given(seeds, st.integers(0, 2), st.floats(0, 10))
@@ -45,7 +45,7 @@ def test_the_unconstrained_mixer_can_fall():
 def test_the_hypernetwork_by_hand():
     # With zero weights, the biases are W1 = (-2, 3), b1 = -1, w2 = -4 and V = 0.5.
     mixer = jax.tree.map(
-        jnp.zeros_like, mixer_builder("monotonic", 1)(2, 1, np.random.default_rng(0))
+        jnp.zeros_like, build_mixer("monotonic", 1, 2, 1, np.random.default_rng(0))
     )
     mixer = eqx.tree_at(
         lambda m: (m.w1.layers[-1].bias, m.b1.bias, m.w2.layers[-1].bias, m.v.layers[-1].bias),

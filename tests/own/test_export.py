@@ -19,7 +19,7 @@ import coterie
 from coterie import cli
 from coterie.exporting.translation import to_onnx
 from coterie.nets.policy import initial_memory
-from coterie.runs.recorded_policy import RecordedPolicy, record_policy
+from coterie.runs.graph_policy import GraphPolicy, trace_policy
 from coterie.runs.saved_policy import SavedPolicy
 from coterie.spec import Group, Observation
 from coterie.spec.spaces import get_at_path, leaves
@@ -183,7 +183,7 @@ def test_every_kind_of_policy_agrees_with_load(tmp_path, case):
 def test_a_recorded_policy_acts_as_the_policy_does(case):
     group, settings = CASES[case]
     saved, rng = random_team(group, **settings), np.random.default_rng(0)
-    recorded = RecordedPolicy.of(record_policy(saved.policy, saved.spec), saved.arrays())
+    recorded = GraphPolicy.of(trace_policy(saved.policy, saved.spec), saved.arrays())
     memory = initial_memory(saved.spec, recorded.memory_sizes, 5)
     inputs = jax.tree.map(
         lambda x: (3 * rng.random(x.shape)).astype(x.dtype), ((group.zeros(5),), memory)

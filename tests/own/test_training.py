@@ -17,8 +17,12 @@ from PIL import Image
 import coterie
 from coterie import cli
 from coterie._internal import plugins
+from coterie.config.keys import flatten
+from coterie.config.resolve import resolve
 from coterie.evaluation.evaluator import Evaluator
+from coterie.runs.checkpoint import Checkpointer
 from coterie.runs.saved_policy import SavedPolicy
+from coterie.training.loop import Loop
 
 METRONOME = "own.playgrounds:Metronome"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -255,3 +259,12 @@ def test_the_example_environment_is_learned_and_drawn(tmp_path):
     assert heard["deliveries"] > 3.5 > 1.5 * shuffled["deliveries"]
     with Image.open(coterie.watch(run, seconds=2)) as film:
         assert film.n_frames > 5
+
+
+def test_the_end_of_episodes_at_one_resume_is_still_known_after_the_next(tmp_path):
+    settings = {"env.ending": "time", "run.envs": 1, "run.learning_starts": 10**6}
+    run = coterie.train(Metronome, steps=2, settings=settings, out=tmp_path, progress=False)
+    coterie.resume(run, steps=3, progress=False)
+    loop = Loop(*resolve(None, flatten(run.config), {}))
+    storage = Checkpointer(tmp_path / "checkpoint", loop.buffer).load().storage
+    assert loop.buffer.get(storage, np.arange(3), 0).done.tolist() == [False, True, False]

@@ -34,6 +34,12 @@ FAULTS = [
     ("learner", "class Mine(DDPG): update = nothing", r"Mine\.update must return a LearnerState"),
     ("learner", "class Mine(DDPG):\n def update(self, state, *_): return state.replace(metrics={})", r"Mine\.update must return a state like .*\['actor_loss'\] was float32\[\] and is absent"),
     ("learner", "class Mine(DDPG):\n def explore(self, network, features, *_): return features", r"Mine\.explore must return each agent's action, of shape \(3, 8, 2\)"),
+    ("learner", "class Mine(DDPG): kind = 'on_policy'", r"Mine\.kind 'on_policy'\. Did you mean 'on-policy'"),
+    ("learner", "from coterie.nets.actor import Actor\nclass Biased(Actor):\n def greedy(self, *inputs): return super().greedy(*inputs) + np.zeros((3, 1, 1))\nclass Mine(DDPG):\n def policy_networks(self, rng): return (Biased(self.spec.groups[0], self.network_config(rng)),)", "gives 3 actions for one agent"),
+    ("torso", "class Mine(coterie.Torso):\n def __init__(self, *_): self.scale = 2\n def __call__(self, x): return x", "cannot assign to field 'scale'. Declare each"),
+    ("torso", "class Mine(coterie.Torso):\n key: jax.Array\n def __init__(self, _, config): self.key = config.key()\n def __call__(self, x): return x", "networks cannot be random"),
+    ("encoder", "class Mine(coterie.Encoder):\n __init__ = update_statistics = nothing\n def __call__(self, x): return x.vector", r"Mine\.update_statistics must return the updated module"),
+    ("learner", "class Mine(DDPG):\n def normalise(self, state, batch): return state, batch", "First call: state, batch = self.normalise"),
 ]  # fmt: skip
 
 
@@ -56,7 +62,7 @@ def test_it_is_refused(key, source, complaint, tmp_path, monkeypatch):
     ("value", "complaint"),
     [
         ("mpl", "Did you mean 'mlp'|Choose from: mlp"),
-        (3, "give a torso's name"),
+        (3, "give the torso's name"),
         ("no.py:X", "no file"),
     ],
 )

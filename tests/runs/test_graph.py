@@ -14,7 +14,7 @@ from jax import lax
 
 import coterie
 from coterie.exporting.translation import to_onnx
-from coterie.runs.graph import evaluate, record
+from coterie.runs.graph import run_graph, trace_graph
 
 KEY = jax.random.key(0)
 CONV = eqx.nn.Conv1d(4, 6, 3, stride=2, padding=((2, 1),), dilation=2, groups=2, key=KEY)
@@ -41,6 +41,7 @@ FUNCTIONS = {
     "attention": lambda x: ATTENTION(x, x, x),
     "jax's attention": lambda x: jax.nn.dot_product_attention(*[x.reshape(4, 2, 3)] * 3),
     "convolution": CONV,
+    "mapped convolution": lambda x: jax.vmap(CONV)(jnp.stack([x, -x, 2 * x])),
     "pooling": lambda x: eqx.nn.MaxPool1d(3, 2, 1)(x) + eqx.nn.AvgPool1d(2, 2)(x),
     "scan": lambda x: lax.scan(lambda total, row: (total * 0.5 + row, total), x[0], x)[1],
     "checkpoint": jax.checkpoint(jnp.tanh),
@@ -49,8 +50,8 @@ BATCH = np.random.default_rng(0).normal(size=(3, 4, 6)).astype("float32")
 
 
 def replayed(function):
-    graph = json.loads(json.dumps(record(lambda x: [function(x)], BATCH[0])))
-    return lambda x: evaluate(graph, x)
+    graph = json.loads(json.dumps(trace_graph(lambda x: [function(x)], BATCH[0])))
+    return lambda x: run_graph(graph, x)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -79,4 +80,4 @@ def test_any_chain_of_them_does_too(names):
 def test_a_graph_can_name_only_the_listed_operations():
     graph = {"inputs": ["float32"], "nodes": [["pure_callback", [0], []]], "outputs": [1]}
     with pytest.raises(coterie.InputError, match="pure_callback"):
-        evaluate(graph, 1.0)
+        run_graph(graph, 1.0)

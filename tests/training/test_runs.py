@@ -129,3 +129,8 @@ def test_metrics_are_strict_json(small_run):
 
     lines = (small_run.path / "metrics.jsonl").read_text().splitlines()
     assert len([json.loads(line, parse_constant=refuse) for line in lines]) == 4
+
+
+def test_init_refuses_networks_of_the_same_shape_that_compute_something_else(small_run, tmp_path):
+    with pytest.raises(coterie.InputError, match="normalisation or activation differs"):
+        train(tmp_path, changes={"learner.actor_layer_norm": True}, init=small_run)

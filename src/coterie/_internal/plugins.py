@@ -10,7 +10,7 @@ from typing import Any
 from coterie._internal.fingerprints import digest, file_digest, object_digest
 from coterie.errors import InputError, unknown
 
-_GIVEN: dict[str, Any] = {}  # by the names that `reference_to` made up
+_SCRIPT_OBJECTS: dict[str, Any] = {}  # by the names that `reference_to` made up
 
 
 def is_reference(name: str) -> bool:
@@ -18,7 +18,7 @@ def is_reference(name: str) -> bool:
     return ":" in name or name.endswith(".py") or name.startswith("<")
 
 
-def looks_like_code(text: str) -> bool:
+def is_well_formed_reference(text: str) -> bool:
     """The same for a setting that may hold any text: only a well-formed reference counts."""
     return bool(re.fullmatch(r"(.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*|<\w+-\w+>", text))
 
@@ -26,7 +26,7 @@ def looks_like_code(text: str) -> bool:
 def load(reference: str) -> Any:
     """The object that `reference` names. An error inside the user's code is raised as it is."""
     if reference.startswith("<"):
-        return _given(reference)
+        return _find_script_object(reference)
     where, _, name = reference.rpartition(":")
     if not where or not name.isidentifier():
         raise InputError(f"'{reference}' needs a name after a colon, as in my_file.py:make.")
@@ -52,7 +52,7 @@ def reference_to(thing: Any) -> str:
     """
     if (name := importable_name(thing)) is None:
         name = f"<{getattr(thing, '__name__', type(thing).__name__)}-{object_digest(thing)}>"
-        _GIVEN[name] = thing
+        _SCRIPT_OBJECTS[name] = thing
     return name
 
 
@@ -77,17 +77,17 @@ def fingerprint(thing: Any) -> str:
     return file_digest(load(thing))
 
 
-def _given(reference: str) -> Any:
+def _find_script_object(reference: str) -> Any:
     """An object from a script: as it was given, or as the same script has defined it again."""
-    for thing in () if reference in _GIVEN else [*vars(sys.modules["__main__"]).values()]:
+    for thing in () if reference in _SCRIPT_OBJECTS else [*vars(sys.modules["__main__"]).values()]:
         if reference.startswith(f"<{getattr(thing, '__name__', type(thing).__name__)}-"):
             reference_to(thing)
-    if reference not in _GIVEN:
+    if reference not in _SCRIPT_OBJECTS:
         raise InputError(
             f"{reference} was defined in a script or a notebook, and this process does not have it "
             "unchanged. Put it in a file, and name it as file.py:Name."
         )
-    return _GIVEN[reference]
+    return _SCRIPT_OBJECTS[reference]
 
 
 def _import(name: str) -> ModuleType:

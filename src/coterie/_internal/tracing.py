@@ -15,7 +15,12 @@ CALLS = {
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
-IDENTITIES = ("copy", "name", "optimization_barrier", "stop_gradient")  # outside training
+IDENTITIES = (
+    "copy",
+    "name",
+    "optimization_barrier",
+    "stop_gradient",
+)  # if nothing is differentiated
 
 
 def interpret(

@@ -14,7 +14,7 @@ RULE = {"success": 0.6, "steps": 64_000}  # training episodes are noisy, so they
 CURRICULA: dict[str, Callable[[int, int], list[dict[str, int]]]] = {
     "landmarks": lambda goals, _: [{"goal_choices": n} for n in range(1, min(goals, 3))],
     "roles": lambda _, speakers: [{"active_speakers": 1}] if speakers > 1 else [],
-    "lexicon": lambda _, speakers: [{"scripted_speakers": n} for n in {speakers: 0, 1: 0}],
+    "lexicon": lambda _, speakers: [{"scripted_speakers": n} for n in dict.fromkeys((speakers, 1))],
 }
 
 

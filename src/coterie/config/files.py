@@ -14,10 +14,12 @@ def read_config(location: Location) -> FlatSettings:
     settings = flatten(read_toml(location))
     if isinstance(settings.get("env"), str):
         raise InputError(f"In '{location}', write environment = ...; [env] holds its options.")
-    return {key: beside(Path(location).parent, key, value) for key, value in settings.items()}
+    return {
+        key: resolve_relative(Path(location).parent, key, value) for key, value in settings.items()
+    }
 
 
-def beside(folder: Path, key: str, value: Any) -> Any:
+def resolve_relative(folder: Path, key: str, value: Any) -> Any:
     """A setting's value, with the file that it names found in `folder` if it is there."""
     if not isinstance(value, str):
         return value

@@ -30,6 +30,11 @@ def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
     return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
 
 
+def prefixed(name: str, table: Mapping[str, Any]) -> FlatSettings:
+    """The inverse of `section`."""
+    return {f"{name}.{key}": value for key, value in table.items()}
+
+
 def may_name_code(key: str) -> bool:
     """Whether a setting's value may be a reference to a user's own code."""
     return key in ("environment", "algo") or key.startswith("learner.")

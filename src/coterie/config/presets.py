@@ -15,7 +15,7 @@ class Preset:
     learner: str | type  # actor-critic, q-learning, on-policy, or a subclass of `Learner`
     description: str = ""
     defines: Mapping[str, Any] = field(default_factory=dict)  # `learner.` keys, without the prefix
-    tuned: Mapping[str, Any] = field(default_factory=dict)  # full keys, for that recipe alone
+    tuned: Mapping[str, Any] = field(default_factory=dict)  # full keys: defaults under that recipe
     paper: Mapping[str, Any] = field(default_factory=dict)
     alike: bool = False  # needs all agents to have identical spaces
     family: str = ""  # the built-in preset whose tuning for each environment it takes
@@ -28,7 +28,10 @@ class Preset:
                 raise unknown("algorithm", name, PRESETS)
             return replace(PRESETS[name], family=name)
         if not isinstance(preset := plugins.load(name), Preset):
-            raise InputError(f"{name} must be a coterie.Preset, not {type(preset).__name__}.")
+            raise InputError(
+                f"{name} must be a coterie.Preset, such as coterie.Preset(YourLearner), or "
+                "coterie.Preset.named('mappo').vary(learner=YourLearner)."
+            )
         return preset
 
     def vary(

@@ -8,10 +8,11 @@ from pydantic import Field, model_validator
 from coterie._internal import plugins
 from coterie._internal.fingerprints import object_digest
 from coterie._internal.options import Options
+from coterie.config.keys import prefixed
 from coterie.envs import registry
 from coterie.learners.base import Learner
 from coterie.learners.registry import BUILT_IN
-from coterie.learners.settings import LearnerSettings, needs
+from coterie.learners.settings import LearnerSettings, unused_unless
 from coterie.runs.folder import FACTORY
 from coterie.spec import EnvSpec
 
@@ -81,8 +82,10 @@ class RunSettings(Options):
     """Also log to TensorBoard, under the run's folder."""
 
     def unused(self, on_policy: bool, pettingzoo: bool) -> dict[str, str]:
-        replay = needs(not on_policy, "a learner with replay", "replay_size learning_starts")
-        return replay | needs(pettingzoo, "a PettingZoo environment", "infos workers")
+        replay = unused_unless(
+            not on_policy, "a learner with replay", "replay_size learning_starts"
+        )
+        return replay | unused_unless(pettingzoo, "a PettingZoo environment", "infos workers")
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class Config:
     def stages(self) -> list[Stage]:
         return [Stage.parse(s, f"stages[{i}].") for i, s in enumerate(self.top.stages)]
 
-    def own_code(self) -> dict[str, str | type]:
+    def user_code(self) -> dict[str, str | type]:
         """Each part of the algorithm that is the user's own, by what it is, such as `torso`."""
         found: dict[str, str | type] = {**self.learner.references()}
         if plugins.is_reference(self.top.algo):
@@ -112,7 +115,7 @@ class Config:
 
     def fingerprints(self, source: registry.Source) -> dict[str, str]:
         """Digests of all the user's own code, the environment's included."""
-        found = {name: plugins.fingerprint(code) for name, code in self.own_code().items()}
+        found = {name: plugins.fingerprint(code) for name, code in self.user_code().items()}
         if self.top.environment not in registry.DESCRIPTIONS:
             found["environment"] = plugins.fingerprint(source)
         if self.top.environment.startswith("<"):  # it may differ only in the values bound into it
@@ -121,14 +124,8 @@ class Config:
 
     def unused(self) -> dict[str, str]:
         """The dotted keys that have no effect here, each with what it needs."""
-        learner, run = (
-            self.learner.unused(self.spec),
-            self.run.unused(self.on_policy, self.pettingzoo),
-        )
-        return {
-            **{f"learner.{key}": need for key, need in learner.items()},
-            **{f"run.{key}": need for key, need in run.items()},
-        }
+        run = self.run.unused(self.on_policy, self.pettingzoo)
+        return prefixed("learner", self.learner.unused(self.spec)) | prefixed("run", run)
 
     def to_toml(self) -> dict[str, Any]:
         """Every setting that applies."""

@@ -14,7 +14,7 @@ from coterie.spec import Actions, AnyArray, EnvSpec, OptionalArray, View
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float32
 
-CUT = "cut"  # the key in `Step.totals` that counts episodes truncated at `max_steps`
+CUT = "cut"  # the key in `Step.summed_metrics` that counts episodes truncated at `max_steps`
 Frames = Iterable[np.ndarray]  # RGB pictures, each (height, width, 3)
 
 
@@ -25,8 +25,10 @@ class Step(NamedTuple):
     next_view: View  # before any reset; terminated agents are not alive, truncated ones are
     done: Bool[AnyArray, " copies"]  # the episode ended, and the copy has been reset
     view: View  # what to act on next
-    totals: dict[str, Float32[AnyArray, " copies"]]  # metrics to sum over an episode
-    finals: dict[str, Float32[AnyArray, " copies"]]  # metrics to take from an episode's last step
+    summed_metrics: dict[str, Float32[AnyArray, " copies"]]  # metrics to sum over an episode
+    final_metrics: dict[
+        str, Float32[AnyArray, " copies"]
+    ]  # metrics to take from an episode's last step
     parts: Float32[OptionalArray, "copies agents"] = None  # of the reward, if `spec.credit` is set
     diverged: Bool[OptionalArray, " copies"] = None  # a diverged simulation is not learned from
 

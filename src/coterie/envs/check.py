@@ -53,7 +53,7 @@ def _play_episodes(environment: Environment, limit: int, max_steps: int) -> dict
                     seconds += duration
                 if step.done[0]:
                     episode_ends.append(steps)
-                    cut += int(step.totals.get(CUT, [0])[0])
+                    cut += int(step.summed_metrics.get(CUT, [0])[0])
                 if seconds >= SECONDS:
                     break
         except RunError as failure:

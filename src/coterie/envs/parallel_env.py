@@ -74,7 +74,10 @@ class ParallelEnvWrapper(ParallelEnv):
         alive = self._alive_agents(self._view)
         self.agents = [] if done else alive
         present = [agent for agent in self.possible_agents if agent in acted or agent in alive]
-        metrics = {name: float(value[0]) for name, value in (step.totals | step.finals).items()}
+        metrics = {
+            name: float(value[0])
+            for name, value in (step.summed_metrics | step.final_metrics).items()
+        }
         return (
             self._observations(present),
             {agent: float(step.reward[0, spec.agents.index(agent)]) for agent in present},

@@ -57,7 +57,7 @@ class Copies(NamedTuple):
     """The state of many copies of a world."""
 
     states: PyTree
-    ages: Int[Array, " copies"]  # steps since each episode began
+    episode_steps: Int[Array, " copies"]  # steps since each episode began
     key: PRNGKeyArray
 
 
@@ -70,12 +70,12 @@ def step_copies(
     world: World, copies: Copies, actions: Actions, max_steps: int
 ) -> tuple[Copies, Step, PyTree]:
     """Step all copies and reset those that end. Also gives the states before any reset."""
-    count = len(copies.ages)
+    count = len(copies.episode_steps)
     keys = jax.random.split(copies.key, 2 * count + 1)
     actions = tuple(jnp.clip(action, -1, 1) for action in actions)
     stepped, reward = jax.vmap(world.step)(copies.states, actions, keys[:count])
     next_view = jax.vmap(world.observe)(stepped)
-    done = (copies.ages + 1 >= min(world.horizon, max_steps)) | ~next_view.alive.any(-1)
+    done = (copies.episode_steps + 1 >= min(world.horizon, max_steps)) | ~next_view.alive.any(-1)
 
     def autoreset(key: PRNGKeyArray, state: PyTree, ended: Array) -> PyTree:
         return jax.tree.map(lambda new, old: jnp.where(ended, new, old), world.reset(key), state)
@@ -88,11 +88,11 @@ def step_copies(
         next_view,
         done,
         view=jax.vmap(world.observe)(states),
-        totals={},
-        finals=jax.vmap(world.measure)(stepped),
+        summed_metrics={},
+        final_metrics=jax.vmap(world.measure)(stepped),
         parts=jax.vmap(world.reward_parts)(stepped),
     )
-    return Copies(states, jnp.where(done, 0, copies.ages + 1), keys[-1]), step, stepped
+    return Copies(states, jnp.where(done, 0, copies.episode_steps + 1), keys[-1]), step, stepped
 
 
 class WorldVectorEnv(VectorEnv):

@@ -14,7 +14,7 @@ from coterie.communication.lexicon import count_symbols
 from coterie.envs.base import Environment, Step
 from coterie.losses import team_mean
 from coterie.nets.policy import JointPolicy, Memory, initial_memory, reset_memory
-from coterie.runs.recorded_policy import RecordedPolicy
+from coterie.runs.graph_policy import GraphPolicy
 from coterie.spec import Actions, EnvSpec, View
 
 Player = Callable[[View], Actions]
@@ -34,10 +34,10 @@ class PlayedStep(NamedTuple):
     view: View
     actions: Actions  # as chosen, before any intervention
     step: Step
-    mask: Bool[np.ndarray, "copies agents"]  # who acted, in an episode that is being scored
+    scored: Bool[np.ndarray, "copies agents"]  # who acted, in an episode that is being scored
 
 
-def greedy_player(policy: JointPolicy | RecordedPolicy, spec: EnvSpec) -> NewPlayer:
+def greedy_player(policy: JointPolicy | GraphPolicy, spec: EnvSpec) -> NewPlayer:
     policy, sizes = jax.device_put(policy), policy.memory_sizes
 
     def new_player() -> Player:
@@ -92,21 +92,24 @@ class Evaluator:
         """What `eval` prints, and what each speaker said."""
         batches: list[dict[str, Any]] = []  # sums for each copy's episode
         said: dict[int, list[np.ndarray]] = {}  # by time
-        for time, view, actions, step, mask in self.play(new_player, seed, intervention):
+        for time, view, actions, step, scored in self.play(new_player, seed, intervention):
             if time == 0:
                 batches.append({})
-            sums, running = batches[-1], mask.any(1)
-            rewards = np.where(mask, step.reward, 0).astype(float)
+            sums, running = batches[-1], scored.any(1)
+            rewards = np.where(scored, step.reward, 0).astype(float)
             ends = running & step.done
             terms = {
-                "return": team_mean(rewards.T, mask.T),
+                "return": team_mean(rewards.T, scored.T),
                 "agent_returns": rewards,
                 "episode_length": running * 1.0,
-                **{_env_metric(name): values * running for name, values in step.totals.items()},
-                **{_env_metric(name): values * ends for name, values in step.finals.items()},
+                **{
+                    _env_metric(name): values * running
+                    for name, values in step.summed_metrics.items()
+                },
+                **{_env_metric(name): values * ends for name, values in step.final_metrics.items()},
             }
             sums.update({name: sums.get(name, 0.0) + term for name, term in terms.items()})
-            tables = count_symbols(self.spec, view, actions, mask)
+            tables = count_symbols(self.spec, view, actions, scored)
             said[time] = [*map(np.add, said[time], tables)] if time in said else tables
         found = {
             k: np.concatenate([sums[k] for sums in batches])[: self.episodes] for k in batches[0]

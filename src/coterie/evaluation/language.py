@@ -47,16 +47,16 @@ def influence(evaluator: Evaluator, player: NewPlayer, seed: int, index: int, le
 
     def actions_at(time: int, intervention: Intervention | None) -> tuple[Actions, np.ndarray]:
         last = [*islice(evaluator.play(player, seed, intervention), time + 1)][-1]
-        return last.actions, last.mask & (last.time == time)
+        return last.actions, last.scored & (last.time == time)
 
     distances, counts = np.zeros(len(spec.agents)), np.zeros(len(spec.agents))
     latest = max(length - 2 - speaker.delay, 0)
     for when in {0, latest // 4, latest // 2}:
         heard = when + 1 + speaker.delay
-        plain, mask = actions_at(heard, None)
+        plain, scored = actions_at(heard, None)
         swapped, _ = actions_at(heard, swap_symbol(when, index))
         changes = [np.linalg.norm(a - b, axis=-1) for a, b in zip(plain, swapped, strict=True)]
-        distances += (np.concatenate(changes, axis=1) * mask).sum(0)
-        counts += mask.sum(0)
+        distances += (np.concatenate(changes, axis=1) * scored).sum(0)
+        counts += scored.sum(0)
     others = np.delete(distances / np.maximum(counts, 1), spec.agents.index(speaker.agent))
     return float(others.max(initial=0))

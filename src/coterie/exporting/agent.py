@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from coterie._internal.version import __version__
 from coterie.exporting.translation import to_onnx
-from coterie.runs.recorded_policy import act_alone
+from coterie.runs.graph_policy import act_alone
 from coterie.runs.saved_policy import SavedPolicy
 from coterie.spec import Group, Observation
 from coterie.spec.observations import MASK_KEY

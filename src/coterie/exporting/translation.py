@@ -5,7 +5,6 @@ policy is a short list of primitives, most of which are one ONNX operator each.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
 from string import ascii_letters
 from typing import Any
 
@@ -73,7 +72,7 @@ def to_onnx(
     with jax.enable_x64():  # spaces hold int64 and float64, though networks never do
         batched = [jax.ShapeDtypeStruct((batch, *x.shape), x.dtype) for x in inputs.values()]
         traced = jax.make_jaxpr(jax.vmap(function))(*batched)
-    graph = GraphBuilder(first_input=next(iter(inputs)))
+    graph = GraphBuilder(batch, first_input=next(iter(inputs)))
     results = interpret(traced, list(inputs), graph.constant, graph.translate)
     for name, result in zip(outputs, results, strict=True):
         graph.nodes.append(helper.make_node("Identity", [result], [name]))
@@ -89,10 +88,10 @@ def to_onnx(
 class GraphBuilder:
     """The nodes so far. Method `_name` translates the primitive of that name."""
 
-    def __init__(self, first_input: Value) -> None:
+    def __init__(self, batch: Any, first_input: Value) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
-        self.first_input = first_input
+        self.batch, self.first_input = batch, first_input  # its symbol, and where to read its size
 
     def translate(self, eqn: JaxprEqn, arguments: list[Value]) -> list[Value]:
         name = eqn.primitive.name
@@ -129,14 +128,19 @@ class GraphBuilder:
         return self.constant(values, np.int64)
 
     def shape(self, sizes: Sequence[Any]) -> Value:
-        """A shape as a tensor. Its one size that is not known yet is that of the batch."""
-        if not any(map(_is_batch, sizes)):
+        """A shape as a tensor. A size that is not known yet is a multiple of the batch's."""
+        if not any(map(jax.export.is_symbolic_dim, sizes)):
             return self.integers(sizes)
-        pieces = [
-            self.node("Shape", self.first_input, end=1) if free else self.integers(list(run))
-            for free, run in groupby(sizes, _is_batch)
-        ]
-        return self.node("Concat", *pieces, axis=0)
+        multiples, constants = zip(
+            *(
+                divmod(size, self.batch) if jax.export.is_symbolic_dim(size) else (0, size)
+                for size in sizes
+            ),
+            strict=True,
+        )
+        batch = self.node("Shape", self.first_input, end=1)
+        scaled = self.node("Mul", batch, self.integers(multiples))
+        return self.node("Add", scaled, self.integers(constants))
 
     def reshape(self, x: Value, sizes: Sequence[Any]) -> Value:
         return self.node("Reshape", x, self.shape(sizes), allowzero=1)
@@ -363,10 +367,6 @@ def _port(name: str, array: Any) -> onnx.ValueInfoProto:
 
 def _element_type(dtype: Any) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
-def _is_batch(size: Any) -> bool:
-    return jax.export.is_symbolic_dim(size)
 
 
 def _operand(eqn: JaxprEqn, index: int) -> Any:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -12,22 +13,20 @@ from jaxtyping import Array, PRNGKeyArray
 from pydantic import Field
 
 from coterie.learners.base import Loss, StateType
-from coterie.learners.extra_losses import ExtraLoss, FactRegression, NextFactRegression
 from coterie.learners.features import BatchFeatures, critic_inputs, distributions, policy_features
 from coterie.learners.off_policy import OffPolicyLearner, OffPolicySettings, TDInputs
 from coterie.learners.replay import Batch, Experience
-from coterie.learners.settings import Count, NonNegative, Proportion, first_agent, needs
+from coterie.learners.settings import Count, NonNegative, Proportion, first_agent, unused_unless
 from coterie.learners.state import LearnerState
 from coterie.losses import dpg_loss, masked_mean, pessimistic_value
 from coterie.nets.actor import Actor
-from coterie.nets.critics.base import Critic, CriticNetwork, value_mask
+from coterie.nets.critics.base import Critic, CriticNetwork, valid_heads
 from coterie.nets.critics.joint import BranchCritic
 from coterie.nets.critics.local import FactoredCritic
 from coterie.nets.critics.registry import CRITICS
 from coterie.nets.distributions import Action, ActionDistribution, AgentValues
-from coterie.nets.mixers import mixer_builder
 from coterie.nets.normalisation import CriticValues
-from coterie.spec import EnvSpec, View
+from coterie.spec import EnvSpec
 
 
 class ActorCriticSettings(OffPolicySettings):
@@ -48,25 +47,29 @@ class ActorCriticSettings(OffPolicySettings):
     logit_penalty: NonNegative = 1e-3
     """Penalty on the squared logits of choices, which keeps every symbol in use."""
     action_penalty: NonNegative = 0.0
-    """Penalty on the actor's squared actions."""
+    """Penalty on the actor's squared moves."""
     actor_at: Literal["now", "next"] = "now"
-    """Train the actor on a sample's first observation, or on the one that its target needs."""
+    """Train the actor on a sample's o, or on its o′, whose features the TD target needs anyway."""
 
     def unused(self, spec: EnvSpec) -> dict[str, str]:
         critic = CRITICS.resolve(self.critic)
-        others = critic.holds_others_fixed and not critic.team_reward
+        fixes_others = critic.holds_others_fixed and not critic.team_reward
         return {
             **super().unused(spec),
-            **needs(issubclass(critic, FactoredCritic), "a factored critic", "mixer mixer_width"),
-            **needs(others, "a joint critic per agent or branch", "others"),
-            **needs(not others or self.others == "current", "current actions", "actor_at"),
-            **needs(self.twins > 1, "learner.twins above 1", "pessimism"),
-            **needs(
+            **unused_unless(
+                issubclass(critic, FactoredCritic), "a factored critic", "mixer mixer_width"
+            ),
+            **unused_unless(fixes_others, "a joint critic per agent or branch", "others"),
+            **unused_unless(
+                not fixes_others or self.others == "current", "current actions", "actor_at"
+            ),
+            **unused_unless(self.twins > 1, "learner.twins above 1", "pessimism"),
+            **unused_unless(
                 first_agent(spec, discrete=False),
                 "continuous actions",
                 "raw_penalty action_penalty",
             ),
-            **needs(first_agent(spec, discrete=True), "discrete actions", "logit_penalty"),
+            **unused_unless(first_agent(spec, discrete=True), "discrete actions", "logit_penalty"),
         }
 
     def incompatibility(self, spec: EnvSpec) -> str | None:
@@ -96,45 +99,36 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
     ) -> Loss:
         """It returns what the actors minimise, and the metrics to report."""
 
+    def __init__(self, spec: EnvSpec, settings: SettingsType) -> None:
+        super().__init__(spec, settings)
+        self.at_next = settings.actor_at == "next"
+
     @property
     def initial_std(self) -> float:
         """Where the actors' learned standard deviation starts, or 0 if they learn none."""
         return 0.0
 
     @cached_property
-    def critic(self) -> type[Critic]:
+    def critic_class(self) -> type[Critic]:
         return CRITICS.resolve(self.settings.critic)
 
-    @property
-    def at_next(self) -> bool:
-        """Whether actors are trained on `next_view`, which spares encoding a second image."""
-        return self.settings.actor_at == "next"
-
-    @property
-    def fact_regression(self) -> type[ExtraLoss]:
-        return NextFactRegression if self.at_next else FactRegression
-
-    def policy_view(self, batch: Batch) -> View:
-        return batch.next_view if self.at_next else batch.view
-
     def policy_networks(self, rng: np.random.Generator) -> tuple[Actor, ...]:
-        config, per_branch = self.network_config(rng), self.critic is BranchCritic
+        config, per_branch = self.network_config(rng), issubclass(self.critic_class, BranchCritic)
         return tuple(
             Actor(group, config, per_branch=per_branch, initial_std=self.initial_std)
             for group in self.spec.groups
         )
 
     def init(self, rng: np.random.Generator) -> LearnerState:
-        s, config = self.settings, self.network_config(rng, values=True)
+        s, config = self.settings, self.network_config(rng, for_critic=True)
         actors = self.optimiser.init(self.policy_networks(rng), target=s.target_actor)
-        factored = issubclass(self.critic, FactoredCritic)
-        arguments: Any = {"mixer": mixer_builder(s.mixer, s.mixer_width)} if factored else {}
+        config = replace(config, mixer=s.mixer, mixer_width=s.mixer_width)
         twins = tuple(
-            CriticNetwork(self.critic, config, normalise_values=s.normalise_values, **arguments)
+            CriticNetwork(self.critic_class, config, normalise_values=s.normalise_values)
             for _ in range(s.twins)
         )
         critics = self.optimiser.init(twins, target=True)
-        return self.initial_state(actors, critics, twins[0].value_count, rng)
+        return self.initial_state(actors, critics, twins[0].head_count, rng)
 
     def update(
         self, state: StateType, experience: Experience, steps: Array, key: PRNGKeyArray
@@ -151,13 +145,13 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
     def train_critics(
         self, state: StateType, batch: Batch, steps: Array, key: PRNGKeyArray
     ) -> StateType:
-        critic = state.critic.params[0].module
+        critic = state.critic.params[0].callable_critic
         reward = critic.rewards(batch.reward, batch.parts, batch.view.alive)
         state, td = self.td_inputs(state, batch, reward, critic.aggregate)
         target = self.target(state, batch, td, key)
 
         def critic_loss(twins: Sequence[CriticNetwork]) -> Array:
-            each = [q.loss(critic_inputs(q, batch, batch.actions), target, td.mask) for q in twins]
+            each = [q.loss(critic_inputs(q, batch, batch.actions), target, td.valid) for q in twins]
             return jnp.stack(each).mean()
 
         loss, gradient = jax.value_and_grad(critic_loss)(state.critic.params)
@@ -190,28 +184,30 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
         self, state: LearnerState, features: BatchFeatures, batch: Batch
     ) -> list[ActionDistribution]:
         """μ(o), on the view that actors are trained on."""
-        own = features.next if self.at_next else features.now
-        return distributions(state.policy.params, own, self.policy_view(batch))
+        chosen = features.next if self.at_next else features.now
+        return distributions(state.policy.params, chosen, self.policy_view(batch))
 
     def regularised_dpg_loss(
         self,
         state: LearnerState,
         batch: Batch,
-        policies: Sequence[ActionDistribution],
+        dists: Sequence[ActionDistribution],
         actions: Sequence[Action],
     ) -> Loss:
-        """−Q of actions sampled from `policies`, plus the penalties against saturation."""
+        """−Q of actions sampled from `dists`, plus the penalties against saturation."""
         alive, critic = self.policy_view(batch).alive, state.critic.params[0]
         joint = self.zero_absent(actions, alive)
         others = batch.actions if self.settings.others == "replay" else jax.lax.stop_gradient(joint)
         q = critic.for_actors(critic_inputs(critic, batch, joint, at_next=self.at_next), others)
-        loss = dpg_loss(q, value_mask(critic.module.aggregate, alive))
-        penalty = jnp.concatenate([*map(self._penalty, policies, actions)])
-        saturation = jnp.stack([policy.saturation() for policy in policies]).mean()
+        loss = dpg_loss(q, valid_heads(critic.callable_critic.aggregate, alive))
+        penalty = jnp.concatenate([*map(self._penalty, dists, actions)])
+        saturation = jnp.stack([dist.saturation() for dist in dists]).mean()
         return loss + masked_mean(penalty, alive), {"actor_loss": loss, "saturation": saturation}
 
-    def _penalty(self, policy: ActionDistribution, action: Action) -> AgentValues:
+    def _penalty(self, dist: ActionDistribution, action: Action) -> AgentValues:
         s = self.settings
-        weights = np.where(policy.continuous, s.raw_penalty, s.logit_penalty)
-        penalty = (policy.outputs**2 * weights).mean(-1)
-        return penalty + s.action_penalty * (action**2).mean(-1) if s.action_penalty else penalty
+        weights = np.where(dist.continuous, s.raw_penalty, s.logit_penalty)
+        penalty = (dist.outputs**2 * weights).mean(-1)
+        if s.action_penalty:
+            penalty += s.action_penalty * (action**2 * dist.continuous).mean(-1)
+        return penalty

@@ -9,8 +9,14 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from coterie._internal.parts import hide_static, require_shape, restore_static
-from coterie.learners.extra_losses import EXTRA_LOSSES, ExtraLoss, FactRegression
+from coterie._internal.registry import hide_static, require_shape, restore_static
+from coterie.errors import InputError
+from coterie.learners.extra_losses import (
+    EXTRA_LOSSES,
+    ExtraLoss,
+    FactRegression,
+    NextFactRegression,
+)
 from coterie.learners.features import BatchFeatures, policy_features
 from coterie.learners.optimisers import OPTIMISERS, LearningRate, TrainState
 from coterie.learners.replay import Batch, Experience
@@ -43,11 +49,12 @@ Loss = tuple[Float[Array, ""], Metrics]  # what to minimise, and what to report
 class Learner(ABC, Generic[SettingsType]):
     """An algorithm. It holds only settings: all that changes is in a `LearnerState`."""
 
-    # Whose recipes it takes: actor-critic, q-learning or on-policy. An on-policy learner's
-    # `update` gets each new rollout once, and the others' get the replay buffer.
+    # actor-critic, q-learning or on-policy. An on-policy learner's `update` gets each new rollout
+    # once, and the others' get the replay buffer. Each kind has its own tuning in the recipes.
     kind: ClassVar[str] = "actor-critic"
     Settings: ClassVar[type[LearnerSettings]] = LearnerSettings
     metrics: ClassVar[tuple[str, ...]] = ()  # the names that `update` reports
+    at_next = False  # whether the policy is trained on `next_view`, and not on `view`
 
     def __init__(self, spec: EnvSpec, settings: SettingsType) -> None:
         self.spec, self.settings = spec, settings
@@ -74,58 +81,57 @@ class Learner(ABC, Generic[SettingsType]):
         """It returns the state after one update."""
 
     @cached_property
-    def critic(self) -> type[Critic] | None:
+    def critic_class(self) -> type[Critic] | None:
         return None
 
     @property
     def team_reward(self) -> bool:
         """Whether it averages the agents' rewards into one."""
-        return bool(self.critic and self.critic.team_reward)
+        return bool(self.critic_class and self.critic_class.team_reward)
 
     @property
     def reads_facts(self) -> bool:
-        parts = [self.critic, *(loss for loss, _ in self.extra_losses)]
-        return any(part.reads_facts for part in parts if part)
+        classes = [self.critic_class, *(loss for loss, _ in self.extra_losses)]
+        return any(each.reads_facts for each in classes if each)
 
     @cached_property
     def extra_losses(self) -> list[tuple[type[ExtraLoss], float]]:
         """Each with its weight."""
         s = self.settings
-        built_in = [(self.fact_regression, s.fact_weight)] if s.fact_weight else []
-        own = [(EXTRA_LOSSES.resolve(s.extra_loss), s.extra_loss_weight)] if s.extra_loss else []
-        return built_in + own
+        regression = NextFactRegression if self.at_next else FactRegression
+        built_in = [(regression, s.fact_weight)] if s.fact_weight else []
+        custom = [(EXTRA_LOSSES.resolve(s.extra_loss), s.extra_loss_weight)] if s.extra_loss else []
+        return built_in + custom
 
-    @property
-    def fact_regression(self) -> type[ExtraLoss]:
-        return FactRegression
-
-    def network_config(self, rng: np.random.Generator, *, values: bool = False) -> NetworkConfig:
+    def network_config(
+        self, rng: np.random.Generator, *, for_critic: bool = False
+    ) -> NetworkConfig:
         """For the networks that give actions, or for those that give values."""
         s = self.settings
         return NetworkConfig(
             self.spec,
             rng,
-            hidden=(values and s.critic_hidden) or s.hidden,
+            hidden=(for_critic and s.critic_hidden) or s.hidden,
             torso=TORSOS.resolve(s.torso),
             encoder=ENCODERS.resolve(s.encoder),
             image_encoder=IMAGE_ENCODERS.resolve(s.image_encoder),
             share=s.share,
-            layer_norm=s.layer_norm if values else s.actor_layer_norm,
+            layer_norm=s.layer_norm if for_critic else s.actor_layer_norm,
             last_layer_init=s.last_layer_init,
-            memory_size=s.hidden_state_size,
+            memory_size=s.effective_memory_size,
         )
 
     def initial_state(
-        self, policy: TrainState, critic: TrainState, value_count: int, rng: np.random.Generator
+        self, policy: TrainState, critic: TrainState, head_count: int, rng: np.random.Generator
     ) -> LearnerState:
-        """`value_count` is how many values the critic gives for each example."""
+        """`head_count` is how many values the critic gives for each example."""
         s, size, config = self.settings, self.spec.state_size, self.network_config(rng)
-        extra = tuple(hide_static(loss(policy.params, config)) for loss, _ in self.extra_losses)
+        extra = tuple(hide_static(build(policy.params, config)) for build, _ in self.extra_losses)
         scales_state = s.normalise_observations and size
         normalisers = Normalisers(
             self.observation_normalisers(),
             RunningMeanVariance.init(1, size, s.min_deviation) if scales_state else None,
-            ValueNormaliser.init(value_count) if s.normalise_values else None,
+            ValueNormaliser.init(head_count) if s.normalise_values else None,
         )
         metrics = {name: filled((), 0) for name in (*self.metrics, *(x.metric for x in extra))}
         updates = jax.device_put(np.int32(0))
@@ -158,6 +164,16 @@ class Learner(ABC, Generic[SettingsType]):
         groups = zip(actions, self.spec.slices, strict=True)
         return tuple(action * alive[agents, ..., None] for action, agents in groups)
 
+    def normalise(self, state: StateType, batch: Batch) -> tuple[StateType, Batch]:
+        """The state whose running statistics have seen a batch, and the batch normalised."""
+        normalisers = state.normalisers.update_inputs(self.spec, self.policy_view(batch))
+        batch = normalisers.normalise_inputs(batch)
+        return state.replace(normalisers=normalisers).update_batch_statistics(batch), batch
+
+    def policy_view(self, batch: Batch) -> View:
+        """The view on which the policy is trained."""
+        return batch.next_view if self.at_next else batch.view
+
     def train_policy(
         self,
         state: StateType,
@@ -170,40 +186,45 @@ class Learner(ABC, Generic[SettingsType]):
 
         `rates` names the state's `TrainState`s to train, as in `policy=1e-3, critic=1e-3`.
         """
+        if batch.is_raw:
+            raise InputError(
+                f"{type(self).__name__} trains on a batch as replay stores it, but the policy acts "
+                "on normalised inputs. First call: state, batch = self.normalise(state, batch)."
+            )
         rates["extra_losses"] = self.settings.critic_lr
         trained: dict[str, TrainState] = {name: getattr(state, name) for name in rates}
 
-        def total(params: dict[str, Any]) -> Loss:
-            at = state.replace(**{k: trained[k]._replace(params=params[k]) for k in params})
-            features = policy_features(at.policy.params, batch)
-            value, metrics = loss(at, features)
-            for extra, (_, weight) in zip(at.extra_losses.params, self.extra_losses, strict=True):
-                each = restore_static(extra)(at.policy.params, features, batch)
-                require_shape(extra, "__call__", each, batch.reward.shape, "a loss for each agent")
-                metrics[extra.metric] = masked_mean(each, batch.view.alive)
+        def total_loss(params: dict[str, Any]) -> Loss:
+            candidate = state.replace(**{k: trained[k]._replace(params=params[k]) for k in params})
+            networks, alive = params["policy"], batch.view.alive
+            features = policy_features(networks, batch)
+            value, metrics = loss(candidate, features)
+            for extra, (_, weight) in zip(params["extra_losses"], self.extra_losses, strict=True):
+                per_agent = restore_static(extra)(networks, features, batch)
+                require_shape(extra, "__call__", per_agent, alive.shape, "a loss for each agent")
+                metrics[extra.metric] = masked_mean(per_agent, alive)
                 value += weight * metrics[extra.metric]
             return value, metrics
 
         params = {name: trained[name].params for name in rates}
-        gradients, metrics = jax.grad(total, has_aux=True)(params)
+        gradients, metrics = jax.grad(total_loss, has_aux=True)(params)
         stepped = {k: self.optimiser.step(trained[k], gradients[k], rates[k], steps) for k in rates}
         return state.replace(metrics=state.metrics | metrics, **stepped)
 
     def normalise_rewards(
-        self, state: StateType, reward: CriticValues, discount: Array, mask: Array
+        self, state: StateType, reward: CriticValues, discount: Array, valid: Array
     ) -> tuple[StateType, CriticValues, PopArt | None]:
-        """Rewards in the critic's units, which move with them.
+        """Update the statistics of returns, rescale the critics to match, and scale the rewards.
 
-        The returned state's critics still predict the same true values. The `PopArt` converts
-        any value that was computed before this call.
+        The `PopArt` that it also returns rescales any value that was computed before this call.
         """
         scale, old = self.settings.reward_scale, state.normalisers.values
         if old is None:
             return state, scale * reward, None
-        new = old.update(reward, discount, mask)
-        conversion = old.conversion(new, scale)
+        new = old.update(reward, discount, valid)
+        rescaling = old.rescaling_to(new, scale)
         state = state.replace(
-            critic=map_networks(PopArt, lambda layer: layer.then(conversion), state.critic),
+            critic=map_networks(PopArt, lambda layer: layer.compose(rescaling), state.critic),
             normalisers=state.normalisers._replace(values=new),
         )
-        return state, scale * new.normalise_reward(reward, discount), conversion
+        return state, scale * new.normalise_reward(reward, discount), rescaling

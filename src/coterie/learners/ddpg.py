@@ -12,7 +12,7 @@ from coterie.learners.base import Loss
 from coterie.learners.features import BatchFeatures
 from coterie.learners.off_policy import TDInputs
 from coterie.learners.replay import Batch
-from coterie.learners.settings import NonNegative, first_agent, needs
+from coterie.learners.settings import NonNegative, first_agent, unused_unless
 from coterie.learners.state import LearnerState
 from coterie.losses import td_target
 from coterie.nets.actor import Actor
@@ -24,9 +24,9 @@ from coterie.spec import EnvSpec
 
 class DDPGSettings(ActorCriticSettings):
     exploration: Literal["fixed", "learned"] = "fixed"
-    """Noise of a set standard deviation, or of a learned one. `entropy` selects SAC."""
+    """Noise of a set standard deviation, or of a learned one. With `entropy`, SAC is used."""
     target_noise: NonNegative = 0.0
-    """Standard deviation of the noise on next moves (target policy smoothing), clipped at 2.5."""
+    """Standard deviation of the noise on next moves (target policy smoothing), cut at ±2.5σ."""
 
     @property
     def fixed_noise(self) -> bool:
@@ -34,7 +34,7 @@ class DDPGSettings(ActorCriticSettings):
 
     def unused(self, spec: EnvSpec) -> dict[str, str]:
         moves = first_agent(spec, discrete=False)
-        return super().unused(spec) | needs(moves, "continuous actions", "target_noise")
+        return super().unused(spec) | unused_unless(moves, "continuous actions", "target_noise")
 
     def incompatibility(self, spec: EnvSpec) -> str | None:
         if self.exploration == "learned" and not 0.01 <= self.noise <= 2:
@@ -52,39 +52,41 @@ class DDPG(ActorCritic[DDPGSettings]):
     def explore(
         self, network: Actor, features: Features, mask: ActionMask, steps: Array, key: PRNGKeyArray
     ) -> Action:
-        policy, keys = network(features, mask), jax.random.split(key, 3)
-        noise = policy.noise(keys[1], self.settings.noise * self.exploration_decay(steps))
-        return self.epsilon_greedy(policy.sample(keys[0], noise), policy, steps, keys[2])
+        dist, keys = network(features, mask), jax.random.split(key, 3)
+        noise = dist.noise(keys[1], self.settings.noise * self.exploration_decay(steps))
+        return self.epsilon_greedy(dist.sample(keys[0], noise), dist, steps, keys[2])
 
     def target(
         self, state: LearnerState, batch: Batch, td: TDInputs, key: PRNGKeyArray
     ) -> CriticValues:
         """y = r + γ Q′(s′, μ′(o′))."""
-        policies = enumerate(self.next_distributions(state, batch))
-        actions = [self._smoothed(policy, jax.random.fold_in(key, g)) for g, policy in policies]
+        dists = enumerate(self.next_distributions(state, batch))
+        actions = [self._smoothed(dist, jax.random.fold_in(key, g)) for g, dist in dists]
         return td_target(td.reward, td.discount, self.next_q(state, batch, actions))
 
     def actor_loss(
         self, state: LearnerState, features: BatchFeatures, batch: Batch, key: PRNGKeyArray
     ) -> Loss:
         """−Q(s, μ(o))."""
-        policies = self.actor_distributions(state, features, batch)
-        actions = [_differentiable(p, jax.random.fold_in(key, g)) for g, p in enumerate(policies)]
-        return self.regularised_dpg_loss(state, batch, policies, actions)
+        dists = self.actor_distributions(state, features, batch)
+        actions = [
+            _reparameterised_action(p, jax.random.fold_in(key, g)) for g, p in enumerate(dists)
+        ]
+        return self.regularised_dpg_loss(state, batch, dists, actions)
 
-    def _smoothed(self, policy: ActionDistribution, key: PRNGKeyArray) -> Action:
+    def _smoothed(self, dist: ActionDistribution, key: PRNGKeyArray) -> Action:
         """The greedy action, with TD3's clipped noise on its moves (Fujimoto et al. 2018)."""
-        action, std = policy.mode(), self.settings.target_noise
+        action, std = dist.mode(), self.settings.target_noise
         if not std:
             return action
         noise = std * jnp.clip(sample_flat(jax.random.normal, key, action.shape), -2.5, 2.5)
-        return jnp.clip(action + noise * policy.continuous, -1, 1)
+        return jnp.clip(action + noise * dist.continuous, -1, 1)
 
 
-def _differentiable(policy: ActionDistribution, key: PRNGKeyArray) -> Action:
+def _reparameterised_action(dist: ActionDistribution, key: PRNGKeyArray) -> Action:
     """An action for the critic. Moves have noise only if it is learned, clipped as in replay."""
     choice_key, noise_key = jax.random.split(key)
-    if policy.log_std is None:
-        return policy.sample(choice_key)
-    action = policy.sample(choice_key, policy.noise(noise_key))
-    return jnp.where(policy.continuous, jnp.clip(action, -1, 1), action)
+    if dist.log_std is None:
+        return dist.sample(choice_key)
+    action = dist.sample(choice_key, dist.noise(noise_key))
+    return jnp.where(dist.continuous, jnp.clip(action, -1, 1), action)

@@ -7,11 +7,12 @@ from typing import ClassVar
 import equinox as eqx
 import jax.numpy as jnp
 
-from coterie._internal.parts import Registry
+from coterie._internal.registry import Registry
 from coterie.learners.features import BatchFeatures
 from coterie.learners.replay import Batch
 from coterie.nets.config import NetworkConfig
 from coterie.nets.distributions import AgentValues
+from coterie.nets.encoders.observations import ConcatEncoder
 from coterie.nets.policy import PolicyNetwork
 
 
@@ -39,7 +40,10 @@ class FactRegression(ExtraLoss):
     count: int = eqx.field(static=True)
 
     def __init__(self, networks: Sequence[PolicyNetwork], config: NetworkConfig) -> None:
-        self.count = config.spec.visible_facts
+        encoder, vector = networks[0].extractor.encoder, config.spec.groups[0].vector_size
+        # The built-in encoder ends with the vector as it is, which has no weights to train.
+        trained = encoder.size - vector if isinstance(encoder, ConcatEncoder) else encoder.size
+        self.count = min(config.spec.visible_facts, trained)
 
     def __call__(
         self, networks: Sequence[PolicyNetwork], features: BatchFeatures, batch: Batch

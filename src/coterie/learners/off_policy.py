@@ -18,13 +18,13 @@ from coterie.learners.settings import (
     Proportion,
     Steps,
     first_agent,
-    needs,
+    unused_unless,
 )
-from coterie.nets.critics.base import value_mask
+from coterie.nets.critics.base import valid_heads
 from coterie.nets.distributions import Action, ActionDistribution
 from coterie.nets.mixers import MIXERS
 from coterie.nets.normalisation import CriticValues
-from coterie.spec import EnvSpec, View
+from coterie.spec import EnvSpec
 from coterie.spec.actions import random_action
 
 
@@ -52,13 +52,13 @@ class OffPolicySettings(LearnerSettings):
 
     @model_validator(mode="after")
     def _memory_needs_one_step(self) -> "OffPolicySettings":
-        if self.hidden_state_size and self.n_step > 1:
+        if self.effective_memory_size and self.n_step > 1:
             raise ValueError(f"learner.n_step = {self.n_step}: with memory it must be 1.")
         return self
 
     @property
-    def window(self) -> int:
-        return max(super().window, self.n_step)
+    def sample_length(self) -> int:
+        return max(super().sample_length, self.n_step)
 
     @property
     def fixed_noise(self) -> bool:
@@ -71,10 +71,12 @@ class OffPolicySettings(LearnerSettings):
         decays = self.epsilon or (self.fixed_noise and moves)
         return {
             **super().unused(spec),
-            **needs(hypernetwork, "a hypernetwork as the mixer", "mixer_width"),
-            **needs(moves, "continuous actions", "noise"),
-            **needs(self.explore_half_life, "learner.explore_half_life", "explore_floor"),
-            **needs(decays, "fixed noise or learner.epsilon", "explore_half_life explore_floor"),
+            **unused_unless(hypernetwork, "a hypernetwork as the mixer", "mixer_width"),
+            **unused_unless(moves, "continuous actions", "noise"),
+            **unused_unless(self.explore_half_life, "learner.explore_half_life", "explore_floor"),
+            **unused_unless(
+                decays, "fixed noise or learner.epsilon", "explore_half_life explore_floor"
+            ),
         }
 
 
@@ -82,11 +84,11 @@ SettingsType = TypeVar("SettingsType", bound=OffPolicySettings)
 
 
 class TDInputs(NamedTuple):
-    """What a TD update needs of a batch, for each of the critic's values."""
+    """What a TD update needs of a batch, for each of the critic's heads."""
 
     reward: CriticValues
-    discount: CriticValues  # zero where the value's agent, or its whole team, has terminated
-    mask: Bool[Array, "values ..."]  # false where that agent or team was absent
+    discount: CriticValues  # zero where the head's agent, or its whole team, has terminated
+    valid: Bool[Array, "heads ..."]  # false where that agent or team was absent
 
 
 class OffPolicyLearner(Learner[SettingsType]):
@@ -119,19 +121,15 @@ class OffPolicyLearner(Learner[SettingsType]):
     ) -> tuple[StateType, Batch]:
         """A normalised batch from replay, and the state whose statistics have seen it."""
         s = self.settings
-        if s.hidden_state_size:
-            starts = experience.random_starts(key, max(s.batch_size // s.window, 1), s.window)
-            batch = experience.sequences(*starts, s.window, s.gamma)
+        if s.effective_memory_size:
+            starts = experience.random_starts(
+                key, max(s.batch_size // s.sample_length, 1), s.sample_length
+            )
+            batch = experience.sequences(*starts, s.sample_length, s.gamma)
         else:
-            starts = experience.random_starts(key, s.batch_size, s.window)
+            starts = experience.random_starts(key, s.batch_size, s.sample_length)
             batch = experience.transitions(*starts, s.n_step, s.gamma)
-        normalisers = state.normalisers.update_inputs(self.spec, self.policy_view(batch))
-        batch = normalisers.normalise_inputs(batch)
-        return state.replace(normalisers=normalisers).update_batch_statistics(batch), batch
-
-    def policy_view(self, batch: Batch) -> View:
-        """The view on which the policy is trained."""
-        return batch.view
+        return self.normalise(state, batch)
 
     def td_inputs(
         self,
@@ -140,15 +138,15 @@ class OffPolicyLearner(Learner[SettingsType]):
         reward: CriticValues,
         aggregate: Callable[[Array, Array], CriticValues],
     ) -> tuple[StateType, TDInputs]:
-        """`aggregate(per_agent, alive)` turns a number for each agent into one for each value."""
-        discount = batch.discount * value_mask(aggregate, batch.next_view.alive)
-        mask = value_mask(aggregate, batch.view.alive)
-        state, reward, _ = self.normalise_rewards(state, reward, discount, mask)
-        return state, TDInputs(reward, discount, mask)
+        """`aggregate(per_agent, alive)` turns a number for each agent into one for each head."""
+        discount = batch.discount * valid_heads(aggregate, batch.next_view.alive)
+        valid = valid_heads(aggregate, batch.view.alive)
+        state, reward, _ = self.normalise_rewards(state, reward, discount, valid)
+        return state, TDInputs(reward, discount, valid)
 
     def update_targets(self, state: StateType) -> StateType:
-        """Count the update, and move the target networks if they are due."""
+        """Move the target networks, if this is an update after which they are due."""
         s, updates = self.settings, state.updates + 1
         tau = s.tau if s.target_every == 1 else s.tau * (updates % s.target_every == 0)
         policy, critic = state.policy.polyak_update(tau), state.critic.polyak_update(tau)
-        return state.replace(policy=policy, critic=critic, updates=updates)
+        return state.replace(policy=policy, critic=critic)

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, PyTree
 
 from coterie._internal.compilation import compiled
-from coterie._internal.parts import Registry, wrong_result
+from coterie._internal.registry import Registry, wrong_result
 
 Params = TypeVar("Params")
 LearningRate: TypeAlias = PyTree[float]  # one number, or a prefix of the parameters' tree
@@ -41,11 +41,11 @@ class Optimiser(ABC):
 
     def __init__(self, settings: OptimiserSettings) -> None:
         self.settings = settings
-        if not isinstance(own := self.transformation(), optax.GradientTransformation):
-            raise wrong_result(self, "transformation", own, "an optax.GradientTransformation")
+        if not isinstance(rule := self.transformation(), optax.GradientTransformation):
+            raise wrong_result(self, "transformation", rule, "an optax.GradientTransformation")
         clip = optax.clip_by_global_norm(settings.grad_clip) if settings.grad_clip else None
         self._chain = optax.chain(
-            self.l2_penalty() or optax.identity(), clip or optax.identity(), own
+            self.l2_penalty() or optax.identity(), clip or optax.identity(), rule
         )
 
     @abstractmethod
@@ -71,17 +71,15 @@ class Optimiser(ABC):
         return state._replace(params=optax.apply_updates(params, updates), opt_state=opt_state)
 
     def _initial_state(self, params: Any) -> optax.OptState:
-        return compiled(self._chain.init)(params)
+        if type(self) not in OPTIMISERS.built_in.values():
+            return compiled(self._chain.init)(params)
+        shapes = jax.eval_shape(self._chain.init, params)  # Adam's is zeros, with no compiling
+        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
 class Adam(Optimiser):
     def transformation(self) -> optax.GradientTransformation:
         return optax.adam(1.0, eps=self.settings.adam_eps)
-
-    def _initial_state(self, params: Any) -> optax.OptState:
-        """It is all zeros, so nothing need be compiled."""
-        shapes = jax.eval_shape(self._chain.init, params)
-        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
 class AdamW(Adam):

@@ -21,11 +21,11 @@ from coterie.learners.settings import (
     Positive,
     Proportion,
     first_agent,
-    needs,
+    unused_unless,
 )
 from coterie.learners.state import LearnerState, Metrics, Normalisers
 from coterie.nets.actor import Actor
-from coterie.nets.critics.base import Critic, CriticInputs, CriticNetwork, value_mask
+from coterie.nets.critics.base import Critic, CriticInputs, CriticNetwork, valid_heads
 from coterie.nets.critics.local import CentralValueCritic, IndependentCritic
 from coterie.nets.critics.registry import VALUE_CRITICS
 from coterie.nets.distributions import Action, ActionDistribution, ActionMask, AgentValues
@@ -55,9 +55,9 @@ class PPOSettings(LearnerSettings):
         moves, choices = (first_agent(spec, discrete=discrete) for discrete in (False, True))
         return {
             **super().unused(spec),
-            **needs(not self.critic, "the built-in critic", "central"),
-            **needs(moves, "continuous actions", "noise move_entropy_bonus"),
-            **needs(choices, "discrete actions", "entropy_bonus"),
+            **unused_unless(not self.critic, "the built-in critic", "central"),
+            **unused_unless(moves, "continuous actions", "noise move_entropy_bonus"),
+            **unused_unless(choices, "discrete actions", "entropy_bonus"),
         }
 
     def incompatibility(self, spec: EnvSpec) -> str | None:
@@ -69,7 +69,7 @@ class PPOTargets(NamedTuple):
 
     log_prob: Float[Array, "agents time batch"]  # of each action when it was taken
     advantage: Float[Array, "agents time batch"]  # standardised
-    value: Float[Array, "values time batch"]  # the λ-return
+    value: Float[Array, "heads time batch"]  # the λ-return
 
 
 class PPO(Learner[PPOSettings]):
@@ -78,7 +78,7 @@ class PPO(Learner[PPOSettings]):
     metrics = ("critic_loss", "actor_loss", "entropy", "saturation")
 
     @cached_property
-    def critic(self) -> type[Critic]:
+    def critic_class(self) -> type[Critic]:
         s = self.settings
         built_in = CentralValueCritic if s.central else IndependentCritic
         return VALUE_CRITICS.resolve(s.critic) if s.critic else built_in
@@ -88,21 +88,21 @@ class PPO(Learner[PPOSettings]):
         return tuple(Actor(g, config, initial_std=self.settings.noise) for g in self.spec.groups)
 
     def init(self, rng: np.random.Generator) -> LearnerState:
-        actors, config = self.policy_networks(rng), self.network_config(rng, values=True)
+        actors, config = self.policy_networks(rng), self.network_config(rng, for_critic=True)
         critic = CriticNetwork(
-            self.critic,
+            self.critic_class,
             config,
             reads_actions=False,
             normalise_values=self.settings.normalise_values,
         )
         trained = self.optimiser.init(actors), self.optimiser.init(critic)
-        return self.initial_state(*trained, critic.value_count, rng)
+        return self.initial_state(*trained, critic.head_count, rng)
 
     def explore(
         self, network: Actor, features: Features, mask: ActionMask, steps: Array, key: PRNGKeyArray
     ) -> Action:
-        policy, (choice_key, noise_key) = network(features, mask), jax.random.split(key)
-        return policy.sample(choice_key, policy.noise(noise_key))
+        dist, (choice_key, noise_key) = network(features, mask), jax.random.split(key)
+        return dist.sample(choice_key, dist.noise(noise_key))
 
     def update(
         self, state: LearnerState, experience: Experience, steps: Array, key: PRNGKeyArray
@@ -110,31 +110,31 @@ class PPO(Learner[PPOSettings]):
         state, targets, normalisers = self.targets(state, experience)
         state = self.train_epochs(state, experience, targets, steps, key)
         # The normalisers move only now, so that the epochs start from the policy that acted.
-        return state.replace(normalisers=normalisers, updates=state.updates + 1)
+        return state.replace(normalisers=normalisers)
 
     def targets(
         self, state: LearnerState, experience: Experience
     ) -> tuple[LearnerState, PPOTargets, Normalisers]:
         """Also gives the normalisers after they have seen the rollout."""
-        critic, module = state.critic.params, state.critic.params.module
+        network, critic = state.critic.params, state.critic.params.callable_critic
 
         def read(batch: Batch) -> tuple[Array, ...]:
-            values = [critic(_value_inputs(critic, batch, at_next)) for at_next in (False, True)]
-            reward = module.rewards(batch.reward, batch.parts, batch.view.alive)
-            discount = batch.discount * value_mask(module.aggregate, batch.next_view.alive)
+            values = [network(_value_inputs(network, batch, at_next)) for at_next in (False, True)]
+            reward = critic.rewards(batch.reward, batch.parts, batch.view.alive)
+            discount = batch.discount * valid_heads(critic.aggregate, batch.next_view.alive)
             done = jnp.broadcast_to(batch.done, discount.shape)
             return self.log_prob(state, batch), batch.view.alive, *values, reward, discount, done
 
         rollout, normalisers = self.map_rollout(state, experience, read)
         log_prob, alive, value, next_value, reward, discount, done = rollout
-        mask = value_mask(module.aggregate, alive)
-        state, reward, convert = self.normalise_rewards(state, reward, discount, mask)
-        if convert:
-            value, next_value = convert(value), convert(next_value)
-        td_errors = (reward + discount * next_value - value) * mask
+        valid = valid_heads(critic.aggregate, alive)
+        state, reward, rescale = self.normalise_rewards(state, reward, discount, valid)
+        if rescale:
+            value, next_value = rescale(value), rescale(next_value)
+        td_errors = (reward + discount * next_value - value) * valid
         gae = partial(losses.generalised_advantages, gae_lambda=self.settings.gae_lambda)
         advantage = jax.vmap(gae)(td_errors, discount, done)
-        standard = jax.vmap(losses.standardise_advantages)(advantage, mask)
+        standard = jax.vmap(losses.standardise_advantages)(advantage, valid)
         targets = PPOTargets(log_prob, jnp.broadcast_to(standard, alive.shape), value + advantage)
         return state, targets, normalisers._replace(values=state.normalisers.values)
 
@@ -149,16 +149,18 @@ class PPO(Learner[PPOSettings]):
         """`train_minibatch` on each minibatch of each epoch. The metrics are their means."""
         s, copies = self.settings, experience.buffer.copies
 
-        def train(state: LearnerState, windows: Array) -> tuple[LearnerState, Metrics]:
-            start, copy = windows // copies * s.window, windows % copies
-            batch = state.normalisers.normalise_inputs(self._windows(experience, start, copy))
-            times = start + np.arange(s.window)[:, None]
+        def train(state: LearnerState, ids: Array) -> tuple[LearnerState, Metrics]:
+            start, copy = ids // copies * s.sample_length, ids % copies
+            batch = state.normalisers.normalise_inputs(
+                self._read_sequences(experience, start, copy)
+            )
+            times = start + np.arange(s.sample_length)[:, None]
             picked = PPOTargets(*(x[:, times, copy] for x in targets))
             state = self.train_minibatch(state, batch, picked, steps).update_batch_statistics(batch)
             return state, state.metrics
 
-        count = experience.buffer.rows // s.window * copies
-        size = int(np.clip(s.batch_size // s.window, 1, count))
+        count = experience.buffer.rows // s.sample_length * copies
+        size = int(np.clip(s.batch_size // s.sample_length, 1, count))
         keys = jax.random.split(key, s.epochs)
         orders = jax.vmap(lambda key: jax.random.permutation(key, count))(keys)
         minibatches = orders[:, : count // size * size].reshape(-1, size)
@@ -176,18 +178,18 @@ class PPO(Learner[PPOSettings]):
     ) -> Loss:
         """The clipped surrogate, plus the value loss, less the entropy bonus."""
         s, critic, alive = self.settings, state.critic.params, batch.view.alive
-        policies = distributions(state.policy.params, features.now, batch.view)
-        log_ratio = _log_prob(policies, batch) - targets.log_prob
+        dists = distributions(state.policy.params, features.now, batch.view)
+        log_ratio = _log_prob(dists, batch) - targets.log_prob
         surrogate = losses.clipped_surrogate_loss(log_ratio, targets.advantage, s.clip)
         actor_loss = losses.masked_mean(surrogate, alive)
-        mask = value_mask(critic.module.aggregate, alive)
-        critic_loss = critic.loss(_value_inputs(critic, batch), targets.value, mask)
-        bonus = losses.masked_mean(_entropy(policies, s.entropy_bonus, s.move_entropy_bonus), alive)
+        valid = valid_heads(critic.callable_critic.aggregate, alive)
+        critic_loss = critic.loss(_value_inputs(critic, batch), targets.value, valid)
+        bonus = losses.masked_mean(_entropy(dists, s.entropy_bonus, s.move_entropy_bonus), alive)
         return actor_loss + critic_loss - bonus, {
             "actor_loss": actor_loss,
             "critic_loss": critic_loss,
-            "entropy": losses.masked_mean(_entropy(policies, 1, 1), alive),
-            "saturation": jnp.stack([policy.saturation() for policy in policies]).mean(),
+            "entropy": losses.masked_mean(_entropy(dists, 1, 1), alive),
+            "saturation": jnp.stack([dist.saturation() for dist in dists]).mean(),
         }
 
     def log_prob(self, state: LearnerState, batch: Batch) -> AgentValues:
@@ -200,42 +202,44 @@ class PPO(Learner[PPOSettings]):
     ) -> tuple[Tree, Normalisers]:
         """`function` of the whole rollout, as arrays shaped (agents, time, copies).
 
-        It goes a window at a time, to bound memory. Also gives the normalisers after the rollout.
+        It goes a sequence at a time, to bound memory. Also gives the normalisers after the rollout.
         """
         copies = jnp.arange(experience.buffer.copies)
 
         def step(normalisers: Normalisers, start: Array) -> tuple[Normalisers, Tree]:
-            raw = self._windows(experience, jnp.full_like(copies, start), copies)
+            raw = self._read_sequences(experience, jnp.full_like(copies, start), copies)
             result = function(state.normalisers.normalise_inputs(raw))
             return normalisers.update_inputs(self.spec, raw.view), result
 
-        starts = jnp.arange(0, experience.buffer.rows, self.settings.window)
-        normalisers, windows = jax.lax.scan(step, state.normalisers, starts)
-        return jax.tree.map(_join_windows, windows), normalisers
+        starts = jnp.arange(0, experience.buffer.rows, self.settings.sample_length)
+        normalisers, results = jax.lax.scan(step, state.normalisers, starts)
+        return jax.tree.map(_join_sequences, results), normalisers
 
-    def _windows(self, experience: Experience, start: Int[Array, " batch"], copy: Array) -> Batch:
+    def _read_sequences(
+        self, experience: Experience, start: Int[Array, " batch"], copy: Array
+    ) -> Batch:
         # A rollout fills the buffer exactly, so its first step is always in row 0.
-        return experience.sequences(start, copy, self.settings.window, self.settings.gamma)
+        return experience.sequences(start, copy, self.settings.sample_length, self.settings.gamma)
 
 
 def _value_inputs(critic: CriticNetwork, batch: Batch, at_next: bool = False) -> CriticInputs:
     return critic_inputs(critic, batch, [a[..., :0] for a in batch.actions], at_next=at_next)
 
 
-def _log_prob(policies: Sequence[ActionDistribution], batch: Batch) -> AgentValues:
-    return jnp.concatenate([*map(ActionDistribution.log_prob, policies, batch.actions)])
+def _log_prob(dists: Sequence[ActionDistribution], batch: Batch) -> AgentValues:
+    return jnp.concatenate([*map(ActionDistribution.log_prob, dists, batch.actions)])
 
 
-def _entropy(policies: Sequence[ActionDistribution], of_choices: float, of_moves: float) -> Array:
+def _entropy(dists: Sequence[ActionDistribution], of_choices: float, of_moves: float) -> Array:
     """Each agent's entropy, with these weights on its two kinds of branch."""
 
-    def weighted(policy: ActionDistribution) -> Array:
-        weights = [of_choices if branch.discrete else of_moves for branch in policy.branches]
-        return jnp.stack([w * h for w, h in zip(weights, policy.entropies(), strict=True)]).sum(0)
+    def weighted(dist: ActionDistribution) -> Array:
+        weights = [of_choices if branch.discrete else of_moves for branch in dist.branches]
+        return jnp.stack([w * h for w, h in zip(weights, dist.entropies(), strict=True)]).sum(0)
 
-    return jnp.concatenate([weighted(policy) for policy in policies])
+    return jnp.concatenate([weighted(dist) for dist in dists])
 
 
-def _join_windows(x: Float[Array, "windows agents steps copies"]) -> Array:
+def _join_sequences(x: Float[Array, "sequences agents steps copies"]) -> Array:
     """As (agents, time, copies)."""
     return jnp.swapaxes(x, 0, 1).reshape(x.shape[1], -1, x.shape[-1])

@@ -17,13 +17,13 @@ from coterie.learners.base import Loss
 from coterie.learners.features import BatchFeatures, policy_features
 from coterie.learners.off_policy import OffPolicyLearner, OffPolicySettings, TDInputs
 from coterie.learners.replay import Batch, Experience
-from coterie.learners.settings import Positive, first_agent, needs
+from coterie.learners.settings import Positive, first_agent, unused_unless
 from coterie.learners.state import LearnerState
 from coterie.losses import masked_mean, td_loss, td_target, team_mean
 from coterie.nets.critics.base import global_state, global_state_size
 from coterie.nets.distributions import Action, ActionDistribution, ActionMask, AgentValues
 from coterie.nets.encoders.extractor import Features
-from coterie.nets.mixers import Mixer, mix, mixer_builder
+from coterie.nets.mixers import Mixer, build_mixer, mix
 from coterie.nets.normalisation import CriticValues, PopArt
 from coterie.nets.q_networks import (
     AmortisedQNetwork,
@@ -68,8 +68,8 @@ class QSettings(OffPolicySettings):
         proposal = "proposal_samples proposal_spread actor_lr actor_layer_norm"
         return {
             **super().unused(spec),
-            **needs(cem, "the cem maximiser", "cem_samples cem_elites cem_iterations"),
-            **needs(amortised, "an actor or the amortised maximiser", proposal),
+            **unused_unless(cem, "the cem maximiser", "cem_samples cem_elites cem_iterations"),
+            **unused_unless(amortised, "an actor or the amortised maximiser", proposal),
         }
 
     def incompatibility(self, spec: EnvSpec) -> str | None:
@@ -115,7 +115,7 @@ class QLearner(OffPolicyLearner[QSettings]):
         return tuple(self.q_network(group, rng) for group in self.spec.groups)
 
     def q_network(self, group: Group, rng: np.random.Generator) -> QNetwork:
-        s, config = self.settings, self.network_config(rng, values=True)
+        s, config = self.settings, self.network_config(rng, for_critic=True)
         match s.maximiser:
             case "cem":
                 return CEMQNetwork(group, config, s.cem_iterations, s.cem_samples, s.cem_elites)
@@ -129,13 +129,13 @@ class QLearner(OffPolicyLearner[QSettings]):
 
     def init(self, rng: np.random.Generator) -> LearnerState:
         s, utilities = self.settings, self.policy_networks(rng)
-        mixer, values = None, len(self.spec.agents)
+        mixer, heads = None, len(self.spec.agents)
         if self.team_reward:
             state_size = global_state_size(self.spec, [q.extractor for q in utilities])
-            mixer, values = mixer_builder(s.mixer, s.mixer_width)(values, state_size, rng), 1
-        mixing = MixingNetwork(mixer, PopArt.identity(values) if s.normalise_values else None)
+            mixer, heads = build_mixer(s.mixer, s.mixer_width, heads, state_size, rng), 1
+        mixing = MixingNetwork(mixer, PopArt.identity(heads) if s.normalise_values else None)
         policy, critic = (self.optimiser.init(net, target=True) for net in (utilities, mixing))
-        return self.initial_state(policy, critic, values, rng)
+        return self.initial_state(policy, critic, heads, rng)
 
     def explore(
         self,
@@ -147,13 +147,15 @@ class QLearner(OffPolicyLearner[QSettings]):
     ) -> Action:
         keys, branches = (
             jax.random.split(key, 3),
-            self.spec.groups[network.extractor.group].branches,
+            self.spec.groups[network.extractor.group_index].branches,
         )
         action = network.argmax(features, mask, keys[0])
-        space = ActionDistribution(branches, action, mask)
-        if space.continuous.all():
-            action += space.noise(keys[2], self.settings.noise * self.exploration_decay(steps))
-        return self.epsilon_greedy(action, space, steps, keys[1])
+        around_best = ActionDistribution(branches, action, mask)
+        if around_best.continuous.all():
+            action += around_best.noise(
+                keys[2], self.settings.noise * self.exploration_decay(steps)
+            )
+        return self.epsilon_greedy(action, around_best, steps, keys[1])
 
     def update(
         self, state: LearnerState, experience: Experience, steps: Array, key: PRNGKeyArray
@@ -194,10 +196,10 @@ class QLearner(OffPolicyLearner[QSettings]):
         """The TD loss of the mixed utilities, plus that of any proposal."""
         utilities, now = state.policy.params, features.now
         q = state.critic.params(_utilities(utilities, now, batch.actions), batch.view, now)
-        loss = td_loss(q, target, td.mask)
-        few = slice(math.ceil(batch.done.shape[-1] * PROPOSAL_SHARE))
-        proposals = [u.proposal_loss(x[..., few, :]) for u, x in zip(utilities, now, strict=True)]
-        proposal_loss = masked_mean(jnp.concatenate(proposals), batch.view.alive[..., few])
+        loss = td_loss(q, target, td.valid)
+        rows = slice(math.ceil(batch.done.shape[-1] * PROPOSAL_SHARE))
+        proposals = [u.proposal_loss(x[..., rows, :]) for u, x in zip(utilities, now, strict=True)]
+        proposal_loss = masked_mean(jnp.concatenate(proposals), batch.view.alive[..., rows])
         return loss + proposal_loss, {"critic_loss": loss}
 
     def _learning_rate(self, path: tuple[Any, ...], _: Array) -> float:

@@ -31,8 +31,9 @@ class Batch(NamedTuple):
     # What each group remembered before a sequence's first step.
     memory: tuple[Float[Array, "agents batch size"] | None, ...] | None = None
     # The n − 1 views between the two of an n-step sample, and γᵏ for each, or zero past its end.
-    inner_views: View | None = None
-    inner_discounts: Float[Array, "steps batch"] | None = None
+    intermediate_views: View | None = None
+    intermediate_discounts: Float[Array, "steps batch"] | None = None
+    is_raw: bool | None = None  # set until it is normalised
 
 
 class ReplayBuffer:
@@ -50,10 +51,12 @@ class ReplayBuffer:
         self.widths: Counter[str] = Counter()
         self.fields = []
         for leaf in leaves:
-            kind = "float32" if leaf.dtype == bool else leaf.dtype.name
-            end = self.widths[kind] + math.prod(leaf.shape)
-            self.fields.append((kind, slice(self.widths[kind], end), leaf.shape, leaf.dtype))
-            self.widths[kind] = end
+            dtype_name = "float32" if leaf.dtype == bool else leaf.dtype.name
+            end = self.widths[dtype_name] + math.prod(leaf.shape)
+            self.fields.append(
+                (dtype_name, slice(self.widths[dtype_name], end), leaf.shape, leaf.dtype)
+            )
+            self.widths[dtype_name] = end
 
     @property
     def capacity(self) -> int:
@@ -61,21 +64,23 @@ class ReplayBuffer:
 
     @property
     def transition_bytes(self) -> int:
-        return sum(np.dtype(kind).itemsize * width for kind, width in self.widths.items())
+        return sum(
+            np.dtype(dtype_name).itemsize * width for dtype_name, width in self.widths.items()
+        )
 
     def empty(self) -> Storage:
         return {s: jnp.zeros((self.rows, self.copies, w), s) for s, w in self.widths.items()}
 
     def add(self, storage: Storage, round_: Array, transition: Transition) -> Storage:
         """Write one step of every copy."""
-        pieces: dict[str, list[Array]] = {kind: [] for kind in storage}
-        for (kind, *_), leaf in zip(self.fields, jax.tree.leaves(transition), strict=True):
-            pieces[kind].append(leaf.reshape(self.copies, -1).astype(kind))
+        pieces: dict[str, list[Array]] = {dtype_name: [] for dtype_name in storage}
+        for (dtype_name, *_), leaf in zip(self.fields, jax.tree.leaves(transition), strict=True):
+            pieces[dtype_name].append(leaf.reshape(self.copies, -1).astype(dtype_name))
         return {
-            kind: jax.lax.dynamic_update_index_in_dim(
-                rows, jnp.concatenate(pieces[kind], axis=1), round_ % self.rows, 0
+            dtype_name: jax.lax.dynamic_update_index_in_dim(
+                rows, jnp.concatenate(pieces[dtype_name], axis=1), round_ % self.rows, 0
             )
-            for kind, rows in storage.items()
+            for dtype_name, rows in storage.items()
         }
 
     def end_episodes(self, storage: Storage, round_: int) -> Storage:
@@ -92,12 +97,12 @@ class ReplayBuffer:
     ) -> Transition:
         index = barrier(round_ % self.rows * self.copies + copy)
         picked = {
-            kind: rows.reshape(-1, rows.shape[-1]).at[index].get(mode="promise_in_bounds")
-            for kind, rows in storage.items()
+            dtype_name: rows.reshape(-1, rows.shape[-1]).at[index].get(mode="promise_in_bounds")
+            for dtype_name, rows in storage.items()
         }
         leaves = [
-            picked[kind][..., columns].reshape(*index.shape, *shape).astype(dtype)
-            for kind, columns, shape, dtype in self.fields
+            picked[dtype_name][..., columns].reshape(*index.shape, *shape).astype(dtype)
+            for dtype_name, columns, shape, dtype in self.fields
         ]
         return jax.tree.unflatten(self.structure, leaves)
 
@@ -109,10 +114,10 @@ class Experience(NamedTuple):
     storage: Storage
     rounds: Int[Array, ""]
 
-    def random_starts(self, key: PRNGKeyArray, count: int, window: int) -> tuple[Array, Array]:
-        """The round and copy at which each of `count` random windows starts."""
+    def random_starts(self, key: PRNGKeyArray, count: int, length: int) -> tuple[Array, Array]:
+        """The round and copy at which each of `count` random sequences starts."""
         oldest = jnp.maximum(self.rounds - self.buffer.rows, 0)
-        choices = (self.rounds - oldest - window + 1) * self.buffer.copies
+        choices = (self.rounds - oldest - length + 1) * self.buffer.copies
         picks = barrier(jax.random.bits(key, (count,)) % jnp.uint32(choices)).astype(jnp.int32)
         return oldest + picks // self.buffer.copies, picks % self.buffer.copies
 
@@ -122,27 +127,27 @@ class Experience(NamedTuple):
         if n_step == 1:
             return self._batch(first, jnp.full(start.shape, gamma))
         ahead = np.arange(n_step)[:, None]
-        window = self._get(start + ahead, copy)
-        alive = self._observe(window.view, 2).alive
-        ends = window.done[:-1] | (alive[1:] != alive[0]).any(-1)
+        steps = self._get(start + ahead, copy)
+        alive = self._observe(steps.view, 2).alive
+        ends = steps.done[:-1] | (alive[1:] != alive[0]).any(-1)
         length = 1 + (jnp.cumsum(ends, axis=0) == 0).sum(0)
         discounts = jnp.asarray((ahead < length) * gamma**ahead)
         reward, parts = jax.tree.map(
             lambda rewards: n_step_reward(rewards, discounts[..., None]),
-            (window.reward, window.parts),
+            (steps.reward, steps.parts),
         )
         last = self._get(start + length - 1, copy)
         merged = first._replace(
             reward=reward, parts=parts, next_view=last.next_view, done=last.done
         )
-        inner = self._batch_view(self._get(start + ahead[1:], copy).view, 2)
+        between = self._batch_view(self._get(start + ahead[1:], copy).view, 2)
         batch = self._batch(merged, gamma**length)
-        return batch._replace(inner_views=inner, inner_discounts=discounts[1:])
+        return batch._replace(intermediate_views=between, intermediate_discounts=discounts[1:])
 
     def sequences(self, start: Array, copy: Array, length: int, gamma: float) -> Batch:
-        window = self._get(start + np.arange(length)[:, None], copy)
+        steps = self._get(start + np.arange(length)[:, None], copy)
         memory = jax.tree.map(lambda m: jnp.swapaxes(m, 0, 1), self._get(start, copy).memory)
-        return self._batch(window, jnp.full(window.done.shape, gamma))._replace(memory=memory)
+        return self._batch(steps, jnp.full(steps.done.shape, gamma))._replace(memory=memory)
 
     def _get(self, round_: Array, copy: Array) -> Transition:
         return self.buffer.get(self.storage, round_, copy)
@@ -167,7 +172,7 @@ class Experience(NamedTuple):
             self._batch_view(stored.view, axes),
             self._batch_view(stored.next_view, axes),
         )
-        return Batch(view, actions, reward, next_view, discount, stored.done, parts)
+        return Batch(view, actions, reward, next_view, discount, stored.done, parts, is_raw=True)
 
 
 def _agents_first(tree: Tree, batch_axes: int) -> Tree:

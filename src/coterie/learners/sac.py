@@ -16,7 +16,7 @@ from coterie.learners.features import BatchFeatures, distributions
 from coterie.learners.off_policy import TDInputs
 from coterie.learners.optimisers import TrainState
 from coterie.learners.replay import Batch
-from coterie.learners.settings import Positive, Proportion, first_agent, needs
+from coterie.learners.settings import Positive, Proportion, first_agent, unused_unless
 from coterie.learners.state import LearnerState
 from coterie.losses import entropy_bonus, masked_mean, n_step_reward, td_target, temperature_loss
 from coterie.nets.actor import Actor
@@ -26,7 +26,7 @@ from coterie.nets.normalisation import CriticValues, filled
 from coterie.spec import Branch, EnvSpec
 
 LOG_TEMPERATURE_RANGE = (-20, 2)  # a target entropy may be out of reach
-INNER_STREAM = 2**16  # keeps the keys for a sample's inner steps apart from the groups'
+INTERMEDIATE_KEY = 2**16  # keeps the keys for the steps on the way apart from the groups'
 
 Entropies = Sequence[Float[Array, "branches agents ..."]]  # one for each group
 
@@ -49,8 +49,10 @@ class SACSettings(ActorCriticSettings):
         return {
             **super().unused(spec),
             "noise": "an algorithm that adds noise to its moves",
-            **needs(first_agent(spec, discrete=False), "continuous actions", "move_entropy"),
-            **needs(first_agent(spec, discrete=True), "discrete actions", "choice_entropy"),
+            **unused_unless(
+                first_agent(spec, discrete=False), "continuous actions", "move_entropy"
+            ),
+            **unused_unless(first_agent(spec, discrete=True), "discrete actions", "choice_entropy"),
         }
 
     def target_entropy(self, branch: Branch) -> float:
@@ -76,17 +78,19 @@ class SAC(ActorCritic[SACSettings]):
     def explore(
         self, network: Actor, features: Features, mask: ActionMask, steps: Array, key: PRNGKeyArray
     ) -> Action:
-        policy, keys = network(features, mask), jax.random.split(key, 3)
-        return self.epsilon_greedy(policy.squashed_sample(keys[0])[0], policy, steps, keys[2])
+        dist, keys = network(features, mask), jax.random.split(key, 3)
+        return self.epsilon_greedy(dist.squashed_sample(keys[0])[0], dist, steps, keys[2])
 
     def target(
         self, state: SACState, batch: Batch, td: TDInputs, key: PRNGKeyArray
     ) -> CriticValues:
-        """y = r + γ (Q′(s′, a′) + α H(π(·|o′))), where an n-step r includes its inner α H."""
-        aggregate, reward = state.critic.params[0].module.aggregate, td.reward
-        if batch.inner_views:
-            inner = self._inner_bonus(state, batch, jax.random.fold_in(key, INNER_STREAM))
-            reward += aggregate(inner, batch.view.alive)
+        """y = r + γ (Q′(s′, a′) + α H(π(·|o′))), where an n-step r includes the α H on the way."""
+        aggregate, reward = state.critic.params[0].callable_critic.aggregate, td.reward
+        if batch.intermediate_views:
+            bonus = self._intermediate_bonus(
+                state, batch, jax.random.fold_in(key, INTERMEDIATE_KEY)
+            )
+            reward += aggregate(bonus, batch.view.alive)
         actions, entropies = _sample(self.next_distributions(state, batch), key)
         bonus = aggregate(_bonus(state, entropies), batch.next_view.alive)
         return td_target(reward, td.discount, self.next_q(state, batch, actions) + bonus)
@@ -96,15 +100,17 @@ class SAC(ActorCritic[SACSettings]):
     ) -> Loss:
         """−Q(s, a) − α H for the actors, plus the temperatures' own loss."""
         alive = self.policy_view(batch).alive
-        policies = self.actor_distributions(state, features, batch)
-        actions, entropies = _sample(policies, key)
-        loss, metrics = self.regularised_dpg_loss(state, batch, policies, actions)
+        dists = self.actor_distributions(state, features, batch)
+        actions, entropies = _sample(dists, key)
+        loss, metrics = self.regularised_dpg_loss(state, batch, dists, actions)
         loss -= masked_mean(_bonus(state, entropies), alive)
         for g, (group, agents) in enumerate(zip(self.spec.groups, self.spec.slices, strict=True)):
             entropy = jax.vmap(masked_mean, (0, None))(entropies[g], alive[agents])
             target = jnp.array([*map(self.settings.target_entropy, group.branches)])
             loss += temperature_loss(state.log_temperature.params[g], entropy, target)
-        return loss, metrics | {"entropy": jnp.concatenate([h.sum(0) for h in entropies]).mean()}
+        return loss, metrics | {
+            "entropy": masked_mean(jnp.concatenate([h.sum(0) for h in entropies]), alive)
+        }
 
     def train_actors(  # type: ignore[override]
         self, state: SACState, batch: Batch, steps: Array, key: PRNGKeyArray
@@ -114,22 +120,22 @@ class SAC(ActorCritic[SACSettings]):
         bounded = [jnp.clip(log, *LOG_TEMPERATURE_RANGE) for log in state.log_temperature.params]
         return state.replace(log_temperature=state.log_temperature._replace(params=bounded))
 
-    def _inner_bonus(self, state: SACState, batch: Batch, key: PRNGKeyArray) -> AgentValues:
+    def _intermediate_bonus(self, state: SACState, batch: Batch, key: PRNGKeyArray) -> AgentValues:
         """Σₖ γᵏ α H over the steps between a sample's two views."""
-        actors, views = self.target_actors(state), batch.inner_views
-        assert views and batch.inner_discounts is not None
+        actors, views = self.target_actors(state), batch.intermediate_views
+        assert views and batch.intermediate_discounts is not None
         groups = zip(actors, views.observations, strict=True)
         features = [actor.extractor.step(observation, None)[0] for actor, observation in groups]
         _, entropies = _sample(distributions(actors, features, views), key)
         by_step = _bonus(state, entropies).swapaxes(0, 1)
-        return n_step_reward(by_step, batch.inner_discounts[:, None])
+        return n_step_reward(by_step, batch.intermediate_discounts[:, None])
 
 
 def _sample(
-    policies: Sequence[ActionDistribution], key: PRNGKeyArray
+    dists: Sequence[ActionDistribution], key: PRNGKeyArray
 ) -> tuple[Sequence[Action], Entropies]:
-    keys = [jax.random.split(jax.random.fold_in(key, g))[0] for g in range(len(policies))]
-    actions, entropies = zip(*map(ActionDistribution.squashed_sample, policies, keys), strict=True)
+    keys = [jax.random.split(jax.random.fold_in(key, g))[0] for g in range(len(dists))]
+    actions, entropies = zip(*map(ActionDistribution.squashed_sample, dists, keys), strict=True)
     return actions, entropies
 
 

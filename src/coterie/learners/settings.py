@@ -80,39 +80,41 @@ class LearnerSettings(Options):
     """Weight of the auxiliary regression of image features on the true positions."""
 
     @property
-    def hidden_state_size(self) -> int:
+    def effective_memory_size(self) -> int:
         """Of each agent's memory, or 0 if it has none."""
         return self.memory_size if self.memory == "gru" else 0
 
     @property
-    def window(self) -> int:
+    def sample_length(self) -> int:
         """Consecutive steps that one sample needs."""
-        return self.sequence_length if self.hidden_state_size else 1
+        return self.sequence_length if self.effective_memory_size else 1
 
     def references(self) -> dict[str, str]:
         """The settings that name a user's own code."""
         texts = {key: value for key, value in self if isinstance(value, str)}
-        return {key: text for key, text in texts.items() if plugins.looks_like_code(text)}
+        return {key: text for key, text in texts.items() if plugins.is_well_formed_reference(text)}
 
     def unused(self, spec: EnvSpec) -> dict[str, str]:
         """The settings that would have no effect, each with what it needs."""
         images = any(group.image_shapes for group in spec.groups)
         return {
-            **needs(
-                self.hidden_state_size, "learner.memory = 'gru'", "memory_size sequence_length"
+            **unused_unless(
+                self.effective_memory_size, "learner.memory = 'gru'", "memory_size sequence_length"
             ),
-            **needs(self.normalise_observations, "normalised observations", "min_deviation"),
-            **needs(images, "observations with images", "image_encoder"),
-            **needs(self.extra_loss, "learner.extra_loss", "extra_loss_weight"),
-            **needs(spec.visible_facts, "a world that gives true positions", "fact_weight"),
+            **unused_unless(
+                self.normalise_observations, "normalised observations", "min_deviation"
+            ),
+            **unused_unless(images, "observations with images", "image_encoder"),
+            **unused_unless(self.extra_loss, "learner.extra_loss", "extra_loss_weight"),
+            **unused_unless(spec.visible_facts, "a world that gives true positions", "fact_weight"),
         }
 
     def incompatibility(self, spec: EnvSpec) -> str | None:
-        """Why these settings cannot serve the environment, to follow the algorithm's name."""
+        """Why they cannot serve an environment, as a phrase such as "needs discrete actions"."""
         return None
 
 
-def needs(condition: object, description: str, keys: str) -> dict[str, str]:
+def unused_unless(condition: object, description: str, keys: str) -> dict[str, str]:
     """For `unused`: the settings named in `keys` have an effect only if `condition` holds."""
     return {} if condition else dict.fromkeys(keys.split(), description)
 

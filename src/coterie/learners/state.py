@@ -28,7 +28,7 @@ class Normalisers(NamedTuple):
         """With the statistics of observations and of the global state moved on by a batch."""
         groups = zip(self.observations, view.observations, spec.slices, strict=True)
         return self._replace(
-            observations=tuple(own.update(x, view.alive[agents]) for own, x, agents in groups),
+            observations=tuple(each.update(x, view.alive[agents]) for each, x, agents in groups),
             state=self.state and self.state.update(view.state[None], view.alive.any(0)[None]),
         )
 
@@ -36,12 +36,13 @@ class Normalisers(NamedTuple):
         def normalise(view: View) -> View:
             groups = zip(self.observations, view.observations, strict=True)
             state = self.state.standardise(view.state[None])[0] if self.state else view.state
-            return view._replace(observations=tuple(own(x) for own, x in groups), state=state)
+            return view._replace(observations=tuple(each(x) for each, x in groups), state=state)
 
         return batch._replace(
+            is_raw=None,
             view=normalise(batch.view),
             next_view=normalise(batch.next_view),
-            inner_views=batch.inner_views and normalise(batch.inner_views),
+            intermediate_views=batch.intermediate_views and normalise(batch.intermediate_views),
         )
 
 
@@ -66,7 +67,7 @@ class LearnerState(eqx.Module):
         """Show a normalised batch to every encoder, so that any batch normalisation keeps up."""
 
         def update(extractor: FeatureExtractor) -> FeatureExtractor:
-            return extractor.update_statistics(batch.view.observations[extractor.group])
+            return extractor.update_statistics(batch.view.observations[extractor.group_index])
 
         return self.replace(
             policy=map_networks(FeatureExtractor, update, self.policy),
@@ -74,11 +75,11 @@ class LearnerState(eqx.Module):
         )
 
 
-def map_networks(kind: type[Node], function: Any, state: TrainState) -> TrainState:
-    """Apply `function` to each module of this kind, in the trained networks and their targets."""
+def map_networks(module_type: type[Node], function: Any, state: TrainState) -> TrainState:
+    """Apply `function` to each module of this type, in the trained networks and their targets."""
     params, target = jax.tree.map(
-        lambda node: function(node) if isinstance(node, kind) else node,
+        lambda node: function(node) if isinstance(node, module_type) else node,
         (state.params, state.target),
-        is_leaf=lambda node: isinstance(node, kind),
+        is_leaf=lambda node: isinstance(node, module_type),
     )
     return state._replace(params=params, target=target)

@@ -50,6 +50,7 @@ class Actor(PolicyNetwork):
         halves = zip(*(jnp.split(output, 2, axis=-1) for output in outputs), strict=True)
         means, unbounded = (jnp.concatenate(half, axis=-1) for half in halves)
         # A tanh keeps the log in its range, offset so that an output of 0 gives `initial_std`.
+        # Dividing by 3, half the range, gives the tanh a slope of at most 1.
         low, high = LOG_STD_RANGE
         offset = np.arctanh(2 * (np.log(self.initial_std) - low) / (high - low) - 1)
         log_std = low + (high - low) * (jnp.tanh(unbounded / 3 + float(offset)) + 1) / 2

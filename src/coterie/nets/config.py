@@ -24,6 +24,8 @@ class NetworkConfig:
     activation: str = "relu"
     last_layer_init: float = 0.0
     memory_size: int = 0  # 0: no memory
+    mixer: str = "sum"  # for a factored critic
+    mixer_width: int = 64
 
     def key(self) -> PRNGKeyArray:
         """A fresh JAX key, for layers such as those of `eqx.nn`."""
@@ -33,8 +35,8 @@ class NetworkConfig:
         if group.size == 1 or (self.share and self.spec.interchangeable):
             return SHARED
         if self.share:
-            return ParameterSharing(identities=group.size)
-        return ParameterSharing(separate=group.size)
+            return ParameterSharing(agent_ids=group.size)
+        return ParameterSharing(weight_sets=group.size)
 
     def mlp(self, inputs: int, outputs: int, sharing: ParameterSharing = SHARED) -> MLP:
         """An MLP with these hidden layers."""

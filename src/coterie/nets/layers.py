@@ -18,13 +18,13 @@ BATCH_NORM_EPSILON = 1e-5
 class ParameterSharing(NamedTuple):
     """How a group's agents share a layer. With neither field set, they share all of it."""
 
-    separate: int = 0  # this many agents each have weights of their own
-    identities: int = 0  # this many share weights, and are told apart by a one-hot input
+    weight_sets: int = 0  # this many agents each have weights of their own
+    agent_ids: int = 0  # this many share weights, and are told apart by a one-hot input
 
     @property
     def without_identity(self) -> "ParameterSharing":
         """For the layers after the first, which has taken in the agent's identity."""
-        return ParameterSharing(self.separate)
+        return ParameterSharing(self.weight_sets)
 
 
 SHARED = ParameterSharing()
@@ -51,8 +51,8 @@ class Linear(eqx.Module):
             size = (agents, *shape) if agents else shape
             return jax.device_put(rng.uniform(-bound, bound, size).astype(np.float32))
 
-        self.weight = uniform(sharing.separate, inputs, outputs)
-        self.bias = uniform(max(sharing), outputs)
+        self.weight = uniform(sharing.weight_sets, inputs, outputs)
+        self.bias = uniform(sharing.weight_sets or sharing.agent_ids, outputs)
 
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
         if x.ndim == 1:  # one example, under `vmap`
@@ -117,7 +117,7 @@ class MLP(eqx.Module):
 class GRU(eqx.Module):
     """A gated recurrent unit (Cho et al. 2014), with a hidden layer on its input."""
 
-    project: MLP  # the input's share of the gates, which needs no loop over time
+    project: MLP  # gives the gates' input terms, for all time steps at once
     recurrence: Linear
 
     def __init__(

@@ -23,7 +23,7 @@ def matmul(x: Rows, weight: Weights) -> Float[Array, "*agents rows outputs"]:
 
 
 def _backward(saved: tuple[Rows, Weights], dy: Array) -> tuple[Rows, Weights]:
-    """dW = xᵀ dy. The fast kernel wants its left side stored transposed, so the narrower one is."""
+    """dW = xᵀ dy. The fast kernel needs a transposed copy, so copy the narrower of x and dy."""
     x, weight = saved
     if x.shape[-1] <= dy.shape[-1]:
         return dy @ weight.mT, barrier(x.mT) @ dy

@@ -1,8 +1,6 @@
 """Mixers, which turn the agents' utilities into the team's value."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from functools import partial
 from typing import ClassVar
 
 import equinox as eqx
@@ -11,10 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie._internal.parts import Registry, hide_static, require_shape, restore_static
+from coterie._internal.registry import Registry, hide_static, require_shape, restore_static
 from coterie.nets.layers import MLP, Linear
-
-BuildMixer = Callable[[int, int, np.random.Generator], "Mixer"]
 
 
 class Mixer(eqx.Module):
@@ -79,10 +75,12 @@ MIXERS = Registry[Mixer](
 )
 
 
-def mixer_builder(name: str, width: int) -> BuildMixer:
+def build_mixer(
+    name: str, width: int, agents: int, state_size: int, rng: np.random.Generator
+) -> Mixer:
     mixer = MIXERS.resolve(name)
-    build: BuildMixer = partial(mixer, width=width) if issubclass(mixer, QMixer) else mixer
-    return lambda *arguments: hide_static(build(*arguments))
+    sized = {"width": width} if mixer in (QMixer, UnconstrainedMixer) else {}
+    return hide_static(mixer(agents, state_size, rng, **sized))
 
 
 def mix(

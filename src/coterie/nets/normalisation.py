@@ -13,8 +13,8 @@ from coterie.spec import Group, Observation
 CLIP = 10.0  # standard deviations; a rare outlier should not swamp a layer
 PIXEL_MEAN, PIXEL_SCALE = 128.0, 64.0
 
-CriticValues = Float[Array, "values ..."]  # a critic's outputs: one for each agent, or the team's
-PerValue = Float[Array, "values 1"]
+CriticValues = Float[Array, "heads ..."]  # one row for each of a critic's heads
+PerHead = Float[Array, "heads 1"]
 
 
 def filled(shape: tuple[int, ...], value: float) -> Array:
@@ -58,7 +58,7 @@ class RunningMeanVariance(NamedTuple):
 
 
 class ObservationNormaliser(NamedTuple):
-    """Standardises a group's vectors and centres its images. With no fields, it learns nothing."""
+    """Standardises a group's vectors and centres its images. By default, only images, on 128."""
 
     vector: RunningMeanVariance | None = None
     mean_images: tuple[Float[Array, "height width channels"], ...] = ()
@@ -99,17 +99,17 @@ class PopArt(NamedTuple):
     own so that it serves any critic. The gain stays positive, so the best action stays the best.
     """
 
-    gain: PerValue
-    shift: PerValue
+    gain: PerHead
+    shift: PerHead
 
     @classmethod
-    def identity(cls, values: int) -> "PopArt":
-        return cls(filled((values, 1), 1), filled((values, 1), 0))
+    def identity(cls, heads: int) -> "PopArt":
+        return cls(filled((heads, 1), 1), filled((heads, 1), 0))
 
     def __call__(self, values: CriticValues) -> CriticValues:
         return (abs(self.gain) * values.reshape(len(values), -1) + self.shift).reshape(values.shape)
 
-    def then(self, other: "PopArt") -> "PopArt":
+    def compose(self, other: "PopArt") -> "PopArt":
         """The one layer that applies this one and then the other."""
         return PopArt(self.gain * other.gain, self.shift * other.gain + other.shift)
 
@@ -117,53 +117,60 @@ class PopArt(NamedTuple):
 class ValueNormaliser(NamedTuple):
     """A critic outputs (Q − mean) / std, whatever the rewards' offset and size.
 
-    `mean` is the constant that solves Bellman's equation on average, and `std` is about how far
-    returns stray from it. Both come from one-step rewards, so neither depends on the critic.
+    mean = E[r] / E[1 − γ] is the constant that solves Bellman's equation on average, and
+    std = √(Var[r − (1 − γ) mean] / E[1 − γ]) is about how far returns stray from it. Both come from
+    one-step rewards, so neither depends on the critic.
     """
 
-    terms: RunningMeanVariance  # of the reward, and of 1 − discount
+    reward_and_termination: RunningMeanVariance  # of the reward, and of 1 − discount
     residual: RunningMeanVariance  # of Bellman's equation, for a critic that predicts `mean`
 
     @classmethod
-    def init(cls, values: int) -> "ValueNormaliser":
-        return cls(RunningMeanVariance.init(values, 2), RunningMeanVariance.init(values, 1))
+    def init(cls, heads: int) -> "ValueNormaliser":
+        return cls(RunningMeanVariance.init(heads, 2), RunningMeanVariance.init(heads, 1))
 
     def update(self, reward: CriticValues, discount: Array, mask: Array) -> "ValueNormaliser":
-        new = self._replace(terms=self.terms.update(jnp.stack([reward, 1 - discount], -1), mask))
+        new = self._replace(
+            reward_and_termination=self.reward_and_termination.update(
+                jnp.stack([reward, 1 - discount], -1), mask
+            )
+        )
         residual = new._residual(reward, discount)
         return new._replace(residual=self.residual.update(residual[..., None], mask))
 
     @property
-    def mean(self) -> PerValue:
-        return self.terms.mean[:, :1] / self._inverse_horizon
+    def mean(self) -> PerHead:
+        return self.reward_and_termination.mean[:, :1] / self._inverse_horizon
 
     @property
-    def std(self) -> PerValue:
+    def std(self) -> PerHead:
         return jnp.where(self._measured_std > 0, self._measured_std, 1)
 
     def normalise_reward(self, reward: CriticValues, discount: Array) -> CriticValues:
         """The reward for which Bellman's equation holds in the critic's own units."""
-        return self._residual(reward, discount) / _against(self.std, reward)
+        return self._residual(reward, discount) / _broadcast_like(self.std, reward)
 
-    def conversion(self, new: "ValueNormaliser", reward_scale: float) -> PopArt:
+    def rescaling_to(self, new: "ValueNormaliser", reward_scale: float) -> PopArt:
         """From a critic's outputs under these statistics, to the same values under the new ones."""
-        known = (self.terms.count > 0) & (self._measured_std > 0)  # until then, there are no units
+        known = (self.reward_and_termination.count > 0) & (
+            self._measured_std > 0
+        )  # until then, there are no units
         gain, shift = self.std / new.std, (self.mean - new.mean) / new.std * reward_scale
         return PopArt(jnp.where(known, gain, 1), jnp.where(known, shift, 0))
 
     @property
-    def _inverse_horizon(self) -> PerValue:
-        return jnp.maximum(self.terms.mean[:, 1:], 1e-3)
+    def _inverse_horizon(self) -> PerHead:
+        return jnp.maximum(self.reward_and_termination.mean[:, 1:], 1e-3)
 
     @property
-    def _measured_std(self) -> PerValue:
+    def _measured_std(self) -> PerHead:
         return jnp.sqrt(self.residual.variance / self._inverse_horizon) + 1e-4 * abs(self.mean)
 
     def _residual(self, reward: CriticValues, discount: Array) -> CriticValues:
-        return reward - _against(self.mean, reward) * (1 - discount)
+        return reward - _broadcast_like(self.mean, reward) * (1 - discount)
 
 
-def _against(column: PerValue, values: CriticValues) -> Array:
+def _broadcast_like(column: PerHead, values: CriticValues) -> Array:
     """`column`, shaped to broadcast against `values`."""
     return column.reshape(-1, *[1] * (values.ndim - 1))
 

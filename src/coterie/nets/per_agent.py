@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from coterie._internal.parts import hide_static, restore_static, wrong_result
+from coterie._internal.registry import hide_static, restore_static, wrong_result
 from coterie.nets.layers import ParameterSharing
 
 Tree = TypeVar("Tree")
@@ -32,13 +32,15 @@ class FeatureNetwork(eqx.Module):
 
     @classmethod
     def for_group(
-        cls, reads: Any, example: PyTree[Array], config: Any, sharing: ParameterSharing
+        cls, input_spec: Any, example: PyTree[Array], config: Any, sharing: ParameterSharing
     ) -> Any:
-        """Build `cls(reads, config)` for a group of agents, whose inputs are like `example`."""
+        """Build `cls(input_spec, config)` for a group, whose inputs are like `example`."""
         build: Callable[..., FeatureNetwork] = cls
         if cls.batched:
-            return build(reads, config, sharing)
-        return PerAgent([build(reads, config) for _ in range(sharing.separate or 1)], example)
+            return build(input_spec, config, sharing)
+        return PerAgent(
+            [build(input_spec, config) for _ in range(sharing.weight_sets or 1)], example
+        )
 
 
 class PerAgent(eqx.Module):
@@ -68,9 +70,10 @@ class PerAgent(eqx.Module):
 
     def update_statistics(self, batch: PyTree[Array]) -> Self:
         def update(network: FeatureNetwork, rows: PyTree[Array]) -> FeatureNetwork:
-            updated = jax.tree.leaves(
-                eqx.filter(restore_static(network).update_statistics(rows), eqx.is_array)
-            )
+            result = restore_static(network).update_statistics(rows)
+            if type(result) is not type(network):
+                raise wrong_result(network, "update_statistics", result, "the updated module")
+            updated = jax.tree.leaves(eqx.filter(result, eqx.is_array))
             return jax.tree.unflatten(jax.tree.structure(network), updated)
 
         updated = self._over_agents(update, self._as_rows(batch)[0])
@@ -80,17 +83,17 @@ class PerAgent(eqx.Module):
         return jax.tree.map(lambda weights: agent_row(weights, index), self)
 
     @property
-    def _copies(self) -> int:
+    def _weight_sets(self) -> int:
         return next((len(weights) for weights in jax.tree.leaves(self.network)), 1)
 
     def _as_rows(self, inputs: PyTree[Array]) -> tuple[PyTree[Array], tuple[int, ...]]:
         """As (sets of weights, rows, ...), and the agent and batch axes that it had."""
         leading = jax.tree.leaves(inputs)[0].shape[: -self.input_axes]
-        shape = (self._copies, math.prod(leading) // self._copies)
+        shape = (self._weight_sets, math.prod(leading) // self._weight_sets)
         return jax.tree.map(lambda x: x.reshape(shape + x.shape[len(leading) :]), inputs), leading
 
     def _over_agents(self, function: Callable[..., Tree], rows: PyTree[Array]) -> Tree:
-        if self._copies > 1:
+        if self._weight_sets > 1:
             return jax.vmap(function)(self.network, rows)
         # A product with an axis of size 1 would miss XLA's fast kernels, and ONNX's.
         alone = function(*jax.tree.map(lambda x: x[0], (self.network, rows)))

@@ -73,14 +73,14 @@ class SearchQNetwork(QNetwork):
         return self.net.head(self.hidden(features, action))[..., 0]
 
     def hidden(self, features: Features, action: Action) -> Array:
-        return self._bind(features)(action)
+        return self._hidden_given_features(features)(action)
 
     def scorer(self, features: Features) -> Score:
         """Gives the value of any number of candidate actions."""
-        hidden = self._bind(features[..., None, :])
+        hidden = self._hidden_given_features(features[..., None, :])
         return lambda candidates: self.net.head(hidden(candidates))[..., 0]
 
-    def _bind(self, features: Features) -> Callable[[Action], Array]:
+    def _hidden_given_features(self, features: Features) -> Callable[[Action], Array]:
         torso, action_layer = self.net.torso, self.action_layer
         if action_layer and isinstance(torso, MLPTorso):
             first = torso.mlp.layers[0](features)
@@ -197,15 +197,15 @@ class DiscreteQNetwork(QNetwork):
         return np.array([np.concatenate(picks) for picks in product(*options)])
 
     def value(self, features: Features, action: Action) -> AgentValues:
-        return (self.net(features) * self._uses_only(action)).sum(-1)
+        return (self.net(features) * self._actions_within(action)).sum(-1)
 
     def argmax(self, features: Features, mask: ActionMask, key: PRNGKeyArray | None) -> Action:
         values = self.net(features)
         if mask is not None:
-            values = jnp.where(self._uses_only(mask), values, MASKED_LOGIT)
+            values = jnp.where(self._actions_within(mask), values, MASKED_LOGIT)
         return one_hot_argmax(values) @ self.actions
 
-    def _uses_only(self, columns: Array) -> Array:
+    def _actions_within(self, columns: Array) -> Array:
         """Which actions use only the marked columns."""
         return (1 - columns.astype(jnp.float32)) @ self.actions.T < 0.5
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie._internal.parts import Registry
+from coterie._internal.registry import Registry
 from coterie.nets.config import NetworkConfig
 from coterie.nets.layers import MLP, SHARED, Linear, ParameterSharing
 from coterie.nets.per_agent import FeatureNetwork, PerAgent, agent_row, select_agent
@@ -52,15 +52,15 @@ class FeedForward(eqx.Module):
 
     torso: MLPTorso | PerAgent
     head: Linear
-    # An input for each agent that shares a mapped torso. It starts one-hot, and is trained.
+    # An input for each agent that shares a user's torso. It starts one-hot, and is trained.
     identity: Float[Array, "agents size"] | None
 
     def __init__(
         self, inputs: int, outputs: int, config: NetworkConfig, sharing: ParameterSharing
     ) -> None:
-        identities = 0 if config.torso.batched else sharing.identities
-        self.identity = jnp.asarray(np.eye(identities, dtype=np.float32)) if identities else None
-        example = np.zeros(inputs + identities, np.float32)
+        ids = 0 if config.torso.batched else sharing.agent_ids
+        self.identity = jnp.asarray(np.eye(ids, dtype=np.float32)) if ids else None
+        example = np.zeros(inputs + ids, np.float32)
         self.torso = config.torso.for_group(len(example), example, config, sharing)
         self.head = Linear(
             self.torso.size, outputs, config.rng, sharing.without_identity, config.last_layer_init

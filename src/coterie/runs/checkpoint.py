@@ -20,13 +20,13 @@ from coterie.runs.files import Arrays, DamagedFile, load_arrays, save_arrays
 
 PIECE_BYTES = 32 * 2**20  # bounds the memory that saving and loading need
 
-Piece = tuple[int, int]  # the rounds from the first up to the second
+Piece = tuple[int, int]  # of replay, in one file: the rounds from the first up to the second
 
 
 class Checkpoint(NamedTuple):
     rounds: int
     arrays: Arrays
-    notes: dict[str, Any]
+    metadata: dict[str, Any]
     storage: Storage
 
 
@@ -36,6 +36,7 @@ class Checkpointer:
         self.piece_rows = int(
             np.clip(PIECE_BYTES // (buffer.transition_bytes * buffer.copies), 1, buffer.rows)
         )
+        self.rewrite_last_row = False  # set it if that row has changed since it was saved
         self.latest: tuple[int, list[Piece]] | None = None  # its rounds, and its pieces
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -45,36 +46,38 @@ class Checkpointer:
         pieces = [piece for piece in earlier if piece[1] > rounds - rows]
         before = set(self.folder.iterdir())
         try:
-            for first, end in self._split(max(written, rounds - rows), rounds):
+            for first, end in self._split(
+                max(written - self.rewrite_last_row, rounds - rows), rounds
+            ):
                 span = slice(first % rows, first % rows + end - first)
                 new = {name: _rows(array, span) for name, array in checkpoint.storage.items()}
                 save_arrays(self._piece_file((first, end)), new, {})
                 pieces.append((first, end))
-            notes = {**checkpoint.notes, "rounds": rounds, "pieces": pieces}
-            save_arrays(self._state_file(rounds), checkpoint.arrays, notes)
+            metadata = {**checkpoint.metadata, "rounds": rounds, "pieces": pieces}
+            save_arrays(self._state_file(rounds), checkpoint.arrays, metadata)
         except OSError:
             self._keep_only(before)  # give a full disk its room back
             raise
         if self.latest is None or rounds != written:
             self._keep_only(self._files(written, earlier) | self._files(rounds, pieces))
-        self.latest = (rounds, pieces)
+        self.latest, self.rewrite_last_row = (rounds, pieces), False
 
     def load(self) -> Checkpoint | None:
         """The latest checkpoint that is whole, or None if none was ever written."""
         problems: list[str] = []
         for path in state_files(self.folder):
             try:
-                arrays, notes = load_arrays(path)
-                pieces = [(first, end) for first, end in notes["pieces"]]
+                arrays, metadata = load_arrays(path)
+                pieces = [(first, end) for first, end in metadata["pieces"]]
                 storage = self._read(pieces)
             except DamagedFile as problem:
                 problems.append(str(problem))
                 continue
             if problems:
-                step = notes["rounds"] * self.buffer.copies
+                step = metadata["rounds"] * self.buffer.copies
                 notice(f"{problems[0]}\nFalling back to the checkpoint at step {step:,}.")
-            self.latest = (notes["rounds"], pieces)
-            return Checkpoint(notes["rounds"], arrays, notes, storage)
+            self.latest = (metadata["rounds"], pieces)
+            return Checkpoint(metadata["rounds"], arrays, metadata, storage)
         if problems:
             raise InputError(
                 f"{problems[0]}\nNo earlier checkpoint is whole. To go on from the saved networks, "

@@ -46,23 +46,23 @@ def write_output(path: Path, data: bytes) -> None:
         ) from None
 
 
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]) -> None:
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps(notes)
-    metadata = {
+    text = json.dumps(metadata)
+    header = {
         "format_version": str(FORMAT_VERSION),
         "coterie": text,
         "checksum": _checksum(arrays, text),
     }
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    write_atomically(path, safetensors.numpy.save(arrays, header))
 
 
 def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
-    """The arrays, by their names in the current format, and the notes saved with them."""
+    """The arrays, by their names in the current format, and the metadata saved with them."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            version = metadata.get("format_version", "")
+            header = file.metadata() or {}
+            version = header.get("format_version", "")
             if version.isdigit() and int(version) > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {version}, and this Coterie reads up to "
@@ -71,12 +71,12 @@ def load_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, safetensors.SafetensorError) as error:
         raise DamagedFile(f"{path} is damaged or missing: {error}") from None
-    if "coterie" not in metadata:
+    if "coterie" not in header:
         raise DamagedFile(f"{path} was not saved by Coterie.")
-    if metadata.get("checksum") != _checksum(arrays, metadata["coterie"]):
+    if header.get("checksum") != _checksum(arrays, header["coterie"]):
         raise DamagedFile(f"{path} is damaged: its contents do not match its checksum.")
     arrays = migrations.rename_arrays(arrays) if version == "1" else arrays
-    return arrays, json.loads(metadata["coterie"])
+    return arrays, json.loads(header["coterie"])
 
 
 def _checksum(arrays: Mapping[str, np.ndarray], text: str) -> str:

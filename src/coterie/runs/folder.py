@@ -112,11 +112,11 @@ class Run:
 
     @property
     def code(self) -> dict[str, str]:
-        """The fingerprints of the user's own code by which this run is told from others."""
-        return identifying(self.status.get("code", {}))
+        """The fingerprints that identify this run in sweeps and reports."""
+        return identity_fingerprints(self.status.get("code", {}))
 
     def changed_code(self, fingerprints: Mapping[str, str]) -> list[str]:
-        """Which of these differ from the run's start. Use alone can change a factory's values."""
+        """Which of these have changed. Not FACTORY's, as calling one may change what it holds."""
         recorded = self.status.get("code", {})
         return [
             k for k, now in fingerprints.items() if k != FACTORY and recorded.get(k, now) != now
@@ -143,7 +143,7 @@ class Run:
         write_atomically(self.path / METRICS, kept)
 
 
-def identifying(fingerprints: Mapping[str, str]) -> dict[str, str]:
+def identity_fingerprints(fingerprints: Mapping[str, str]) -> dict[str, str]:
     """A factory's fingerprint covers what it uses of its script, so the rest is free to change."""
     ignored = "environment" if FACTORY in fingerprints else None
     return {name: digest for name, digest in fingerprints.items() if name != ignored}

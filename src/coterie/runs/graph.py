@@ -91,7 +91,7 @@ class Graph(TypedDict):
     outputs: list[int]
 
 
-def record(function: Callable[..., Sequence[Any]], *examples: Any) -> Graph:
+def trace_graph(function: Callable[..., Sequence[Any]], *examples: Any) -> Graph:
     """The graph of `function`, for arrays shaped as the examples are."""
     with jax.disable_jit():  # which unrolls any `scan`
         traced = jax.make_jaxpr(function)(*examples)
@@ -115,7 +115,7 @@ def record(function: Callable[..., Sequence[Any]], *examples: Any) -> Graph:
     return graph
 
 
-def evaluate(graph: Graph, *inputs: Any) -> list[jax.Array]:
+def run_graph(graph: Graph, *inputs: Any) -> list[jax.Array]:
     values = [jnp.asarray(x, dtype) for x, dtype in zip(inputs, graph["inputs"], strict=True)]
     for name, arguments, parameters in graph["nodes"]:
         function: Callable[..., Any] = _constant if name == CONSTANT else _operation(name)[0]

@@ -40,6 +40,8 @@ RENAMED = [
     (r"/trunks/", "/nets/"),
     (r"/scorer/action/", "/action_layer/"),
     (r"/scorer/net/", "/net/"),
+    (r"/values/terms/", "/values/reward_and_termination/"),
+    (r"^state/worlds/copies/ages$", "state/worlds/copies/episode_steps"),
     (r"/floor$", "/min_std"),
     (r"/backgrounds/", "/mean_images/"),
     (r"/batches$", "/updates"),

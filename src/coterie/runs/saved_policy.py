@@ -12,58 +12,56 @@ from coterie.learners.registry import BUILT_IN, LEARNERS, learner_class
 from coterie.nets.policy import JointPolicy
 from coterie.runs.files import Arrays, DamagedFile, load_arrays, save_arrays
 from coterie.runs.folder import Location, Run
-from coterie.runs.recorded_policy import RecordedPolicy, record_policy
+from coterie.runs.graph_policy import GraphPolicy, trace_policy
 from coterie.runs.trees import from_arrays, to_arrays
 from coterie.spec import EnvSpec, Group
 
-ACTING_PARTS = {"torso", "encoder", "image_encoder"}  # the others serve only training
 RETRAIN = "Use the environment that it was trained on, or train anew."
 
 Architecture = dict[str, Any]  # how to rebuild a policy around its arrays
 
 
 def architecture_of(learner: Learner, policy: JointPolicy) -> Architecture:
-    """The settings, if built-in code can rebuild the policy from them, or else its graphs."""
-    own = learner.settings.references()
-    if type(learner) not in BUILT_IN or ACTING_PARTS & own.keys():
-        return {"graphs": record_policy(policy, learner.spec)}
-    return {"learner": learner.kind, "settings": learner.settings.model_dump(exclude={*own})}
+    """The settings that rebuild the policy or, if a user's code is involved, its graphs."""
+    if type(learner) not in BUILT_IN or learner.settings.references():
+        return {"graphs": trace_policy(policy, learner.spec)}
+    return {"learner": learner.kind, "settings": learner.settings.model_dump()}
 
 
 class SavedPolicy(NamedTuple):
-    policy: JointPolicy | RecordedPolicy
+    policy: JointPolicy | GraphPolicy
     spec: EnvSpec
     architecture: Architecture
     step: int = 0
     score: float | None = None  # its mean return, if it was evaluated
 
     def save(self, path: Path) -> None:
-        notes = {
+        metadata = {
             **self.architecture,
             "groups": [group.to_json() for group in self.spec.groups],
             "interchangeable": self.spec.interchangeable,
             "step": self.step,
             "score": self.score,
         }
-        save_arrays(path, self.arrays(), notes)
+        save_arrays(path, self.arrays(), metadata)
 
     @classmethod
     def load(cls, location: Location, best: bool = False) -> "SavedPolicy":
         path = Path(location).expanduser()
         if not path.exists():
             raise InputError(f"There is no '{path}'. Give a run's folder or a policy file.")
-        arrays, notes = load_arrays(Run(path).policy_file(best) if path.is_dir() else path)
-        if "groups" not in notes:
+        arrays, metadata = load_arrays(Run(path).policy_file(best) if path.is_dir() else path)
+        if "groups" not in metadata:
             raise InputError(f"'{path}' is not a policy. Give a run's policy.safetensors.")
-        groups = tuple(Group.from_json(group) for group in notes.pop("groups"))
-        spec = EnvSpec(groups, interchangeable=notes.pop("interchangeable"))
-        step, score = notes.pop("step"), notes.pop("score")
-        return cls(_rebuild(notes, spec, arrays, path), spec, notes, step, score)
+        groups = tuple(Group.from_json(group) for group in metadata.pop("groups"))
+        spec = EnvSpec(groups, interchangeable=metadata.pop("interchangeable"))
+        step, score = metadata.pop("step"), metadata.pop("score")
+        return cls(_rebuild(metadata, spec, arrays, path), spec, metadata, step, score)
 
     def arrays(self) -> Arrays:
         if isinstance(self.policy, JointPolicy):
             return to_arrays(self.policy)
-        groups = zip(self.policy.records, self.policy.weights, strict=True)
+        groups = zip(self.policy.graphs, self.policy.weights, strict=True)
         return {
             k: np.asarray(x) for r, own in groups for k, x in zip(r["weights"], own, strict=True)
         }
@@ -88,19 +86,19 @@ class SavedPolicy(NamedTuple):
 
 def _rebuild(
     architecture: Architecture, spec: EnvSpec, arrays: Arrays, path: Path
-) -> JointPolicy | RecordedPolicy:
+) -> JointPolicy | GraphPolicy:
     if "graphs" in architecture:
-        return RecordedPolicy.of(architecture["graphs"], arrays)
+        return GraphPolicy.of(architecture["graphs"], arrays)
     kind, settings = architecture["learner"], architecture["settings"]
     if kind not in LEARNERS.built_in:
         raise DamagedFile(f"{path} names the learner '{kind}', which is not built in.")
     built = learner_class(kind, settings)
     # Never a reference to code. And format version 1 kept DDPG's and SAC's settings together.
-    own = {
+    known = {
         key: value
         for key, value in settings.items()
         if key in built.Settings.model_fields and not plugins.is_reference(str(value))
     }
-    learner = built(spec, built.Settings.parse(own, "learner."))
+    learner = built(spec, built.Settings.parse(known, "learner."))
     networks = learner.policy_networks(np.random.default_rng(0))
     return from_arrays(JointPolicy(networks, learner.observation_normalisers()), arrays)

@@ -1,9 +1,9 @@
 """Agents' observations and actions: the types that environments and learners share."""
 
 from coterie.spec.actions import ActionCodec, Branch
-from coterie.spec.experience import Actions, AnyArray, Observation, OptionalArray, Transition, View
 from coterie.spec.observations import ObservationCodec
 from coterie.spec.team import EnvSpec, Group, Speaker
+from coterie.spec.timestep import Actions, AnyArray, Observation, OptionalArray, Transition, View
 
 __all__ = [
     "ActionCodec",

@@ -12,9 +12,9 @@ from gymnasium import Space
 
 from coterie.errors import InputError
 from coterie.spec.actions import ActionCodec, Branch
-from coterie.spec.experience import Actions, Observation, View
 from coterie.spec.observations import ObservationCodec
 from coterie.spec.spaces import space_from_json, space_to_json
+from coterie.spec.timestep import Actions, Observation, View
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def train(
     if out is not None:
         Run.refuse_taken(out)
     paths = {"curriculum": curriculum, "init": init}
-    algo = plugins.reference_to(algo) if isinstance(algo, Preset) else algo
+    algo = algo if algo is None or isinstance(algo, str) else plugins.reference_to(algo)
     named: dict[str, Any] = {"algo": algo, "recipe": recipe, "seed": seed, "steps": steps}
     named |= {key: path and os.fspath(path) for key, path in paths.items()}
     flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}

@@ -27,7 +27,7 @@ ENV_PREFIX = "simulator/"  # starts the names of a host environment's arrays in 
 PENDING_ROUNDS, PENDING_BYTES = 32, 2**20  # the most that waits to be stored
 NO_VIEW = View((), None)  # in place of one that need not be passed to JAX
 
-Played = tuple[View, tuple[Actions, Memory], Step]
+RoundData = tuple[View, tuple[Actions, Memory], Step]
 
 
 class Collector(ABC):
@@ -67,9 +67,9 @@ class WorldCollector(Collector):
         return _restored(self.reset(fresh, 0), checkpoint)
 
     def reset(self, state: LoopState, seed: int) -> LoopState:
-        progress = self.curriculum.init() if self.curriculum else None
-        copies = self._reset(progress, random_key(seed, 1))
-        return state._replace(worlds=Worlds(copies, progress))
+        curriculum_state = self.curriculum.init() if self.curriculum else None
+        copies = self._reset(curriculum_state, random_key(seed, 1))
+        return state._replace(worlds=Worlds(copies, curriculum_state))
 
     def run(self, state: LoopState, until: int) -> LoopState:
         state, non_finite = self._run(state, np.int32(until))
@@ -93,8 +93,8 @@ class WorldCollector(Collector):
 
     def round(self, state: LoopState) -> tuple[LoopState, Array]:
         assert state.worlds
-        loop, (before, progress) = self.loop, state.worlds
-        world = self._world_at(progress)
+        loop, (before, curriculum_state) = self.loop, state.worlds
+        world = self._world_at(curriculum_state)
         view = jax.vmap(world.observe)(before.states)
         acted = loop.act(state.learner.joint_policy, view, state.memory, state.rounds, state.key)
         copies, step, reached = step_copies(
@@ -102,11 +102,19 @@ class WorldCollector(Collector):
         )
         states = (before.states, reached) if world.redraws else None
         state = loop.learn(loop.store(state, view, acted, step, states))
-        progress = self.curriculum.update(progress, step) if self.curriculum and progress else None
-        return state._replace(worlds=Worlds(copies, progress)), _non_finite(view, step)
+        curriculum_state = (
+            self.curriculum.update(curriculum_state, step)
+            if self.curriculum and curriculum_state
+            else None
+        )
+        return state._replace(worlds=Worlds(copies, curriculum_state)), _non_finite(view, step)
 
-    def _world_at(self, progress: CurriculumState | None) -> World:
-        return self.curriculum.world_at(progress) if self.curriculum and progress else self.world
+    def _world_at(self, curriculum_state: CurriculumState | None) -> World:
+        return (
+            self.curriculum.world_at(curriculum_state)
+            if self.curriculum and curriculum_state
+            else self.world
+        )
 
 
 class HostCollector(Collector):
@@ -157,7 +165,7 @@ class HostCollector(Collector):
             state = self._store_and_learn(state, stacked, np.int32(count))
         return state
 
-    def store_and_learn(self, state: LoopState, played: Played, count: Array) -> LoopState:
+    def store_and_learn(self, state: LoopState, played: RoundData, count: Array) -> LoopState:
         """Store the first `count` of these rounds, and learn."""
 
         def store(index: Array, state: LoopState) -> LoopState:
@@ -165,18 +173,22 @@ class HostCollector(Collector):
 
         return self.loop.learn(jax.lax.fori_loop(0, count, store, state))
 
-    def _play(self, state: LoopState, count: int) -> Iterator[Played]:
+    def _play(self, state: LoopState, count: int) -> Iterator[RoundData]:
         weights, memory = jax.tree.leaves(state.learner.joint_policy), state.memory
         for round_ in int(state.rounds) + np.arange(count, dtype=np.int32):
             seen = View(self.view.observations, self.view.alive)
             acted = self._act(weights, seen, memory, round_, state.key)
             actions, memory = jax.tree.map(np.asarray, acted)
             step = self.env.step(actions)
-            yield self.view, (actions, memory), step._replace(view=NO_VIEW, totals={}, finals={})
+            yield (
+                self.view,
+                (actions, memory),
+                step._replace(view=NO_VIEW, summed_metrics={}, final_metrics={}),
+            )
             self.view, memory = step.view, self.loop.next_memory(memory, self.view, step)
             for name in INCIDENTS:
-                if name in step.totals:
-                    self.incidents[name] += int(step.totals[name].sum())
+                if name in step.summed_metrics:
+                    self.incidents[name] += int(step.summed_metrics[name].sum())
 
     def snapshot(self) -> Arrays:
         return {ENV_PREFIX + k: v for k, v in (self.env.snapshot() or {}).items()}

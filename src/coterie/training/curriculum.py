@@ -68,7 +68,7 @@ class Curriculum:
 
     def update(self, state: CurriculumState, step: Step) -> CurriculumState:
         steps, episodes = state.steps + len(step.done), state.episodes + step.done.sum()
-        successes = state.successes + (step.finals.get("success", 0.0) * step.done).sum()
+        successes = state.successes + (step.final_metrics.get("success", 0.0) * step.done).sum()
         block_ends: Array = episodes >= BLOCK_EPISODES
         passed = block_ends & (successes >= jnp.asarray(self.success)[state.stage] * episodes)
         moves_on = passed | (steps >= jnp.asarray(self.steps)[state.stage])

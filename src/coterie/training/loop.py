@@ -5,6 +5,7 @@ This file holds the round's pure functions. The collectors put an environment be
 
 import math
 from collections.abc import Callable
+from dataclasses import FrozenInstanceError
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from coterie._internal.compilation import random_key
-from coterie._internal.parts import require_like, wrong_result
+from coterie._internal.registry import require_like, wrong_result
 from coterie.config.schema import Config
 from coterie.envs.base import Environment, Step
 from coterie.envs.world import Copies, World
@@ -58,30 +59,36 @@ class Loop:
     def __init__(self, config: Config, environment: Environment) -> None:
         self.config, self.spec, self.copies = config, environment.spec, config.run.envs
         self.learner = config.learner_class(self.spec, config.learner)
-        run, window = config.run, config.learner.window
+        run, length = config.run, config.learner.sample_length
         example, observe = self._example_transition(environment)
         if config.on_policy:
-            rows = math.ceil(run.steps_per_update / self.copies / window) * window
+            rows = math.ceil(run.steps_per_update / self.copies / length) * length
             steps_per_update, self.warm_up_rounds = Fraction(rows * self.copies), 0
         else:
             fits = REPLAY_BYTES // ReplayBuffer(example, 1, 1, observe).transition_bytes
-            size = run.replay_size or max(min(REPLAY_SIZE, fits), self.copies * window)
-            if (rows := math.ceil(size / self.copies)) < window:
+            size = run.replay_size or max(min(REPLAY_SIZE, fits), self.copies * length)
+            if (rows := math.ceil(size / self.copies)) < length:
                 raise InputError(
-                    f"run.replay_size = {size} cannot hold {window} steps of each of run.envs = "
-                    f"{self.copies} copies. Raise it to {window * self.copies} or more."
+                    f"run.replay_size = {size} cannot hold {length} steps of each of run.envs = "
+                    f"{self.copies} copies. Raise it to {length * self.copies} or more."
                 )
             steps_per_update = Fraction(run.steps_per_update).limit_denominator(100)
-            self.warm_up_rounds = max(run.learning_starts // self.copies, window - 1)
+            self.warm_up_rounds = max(run.learning_starts // self.copies, length - 1)
         # Whole numbers, so that the count of updates never drifts.
         self.update_cost = steps_per_update.numerator
         self.budget_per_round = self.copies * steps_per_update.denominator
         self.buffer = ReplayBuffer(example, rows, self.copies, observe)
 
     def init(self) -> LoopState:
-        """The state before the first step, but for the buffer's storage, which is made last."""
+        """The state before the first step, with its storage left for the caller to allocate."""
         seed = self.config.top.seed
-        learner = self.learner.init(np.random.default_rng(seed))
+        try:
+            learner = self.learner.init(np.random.default_rng(seed))
+        except FrozenInstanceError as error:
+            raise InputError(
+                f"A network {error}. Declare each of its fields in the class's body, as in "
+                "`layer: Linear`, and set them only in __init__."
+            ) from None
         if not isinstance(learner, LearnerState):
             raise wrong_result(self.learner, "init", learner, "a LearnerState")
         return LoopState(
@@ -142,7 +149,7 @@ class Loop:
             before, sums = carry
             after = self.learner.update(before, experience, steps, jax.random.fold_in(key, index))
             require_like(self.learner, "update", after, before)
-            return after, sums.add_update(after.metrics)
+            return after.replace(updates=before.updates + 1), sums.add_update(after.metrics)
 
         learner, sums = jax.lax.fori_loop(0, due, update, (state.learner, state.metric_sums))
         return state._replace(learner=learner, update_budget=budget, metric_sums=sums)
@@ -150,6 +157,11 @@ class Loop:
     def next_memory(self, memory: Memory, view: View, step: Step) -> Memory:
         """Cleared for agents that were absent, and for episodes that have ended."""
         return reset_memory(memory, self.spec, view.alive & ~step.done[:, None])
+
+    @property
+    def first_update(self) -> int:
+        """The round after which it comes."""
+        return self.warm_up_rounds + self.rounds_to_update(0)
 
     def rounds_to_update(self, budget: int) -> int:
         """At least this many are played before the weights change."""
@@ -163,7 +175,7 @@ class Loop:
         return rounds.astype(jnp.float32) * self.copies
 
     def _initial_memory(self, copies: int) -> Memory:
-        sizes = [self.config.learner.hidden_state_size] * len(self.spec.groups)
+        sizes = [self.config.learner.effective_memory_size] * len(self.spec.groups)
         return initial_memory(self.spec, sizes, copies)
 
     def _example_transition(

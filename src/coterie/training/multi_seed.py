@@ -43,7 +43,7 @@ def train_together(trainers: Sequence[Trainer], runs: Sequence[Run]) -> None:
 
 
 def seed_axes(state: LoopState) -> Any:
-    """The counters are the same for all seeds. Mapped, they would turn each branch into a copy."""
+    """The counters are the same for all seeds. Mapped, a `cond` would copy the whole state."""
     axes = jax.tree.map(lambda _: 0, state)
     return axes._replace(
         rounds=None, update_budget=None, learner=axes.learner.replace(updates=None)

@@ -50,7 +50,7 @@ class Trainer(Runner):
         if config.run.tensorboard:
             require_tensorboard()
         self.state = self.loop.init()
-        if config.own_code():
+        if config.user_code():
             self.loop.trace_round(self.state)
         self.architecture = architecture_of(self.loop.learner, self.state.learner.joint_policy)
 
@@ -88,8 +88,9 @@ class Trainer(Runner):
             self.session(run),
             Progress(title, self.steps, self.total_rounds * self.loop.copies, shown) as progress,
         ):
-            if self.total_rounds <= self.loop.warm_up_rounds:
-                notice(f"With {top.steps:,} steps, the run ends before run.learning_starts.")
+            if self.total_rounds < self.loop.first_update:
+                key = "steps_per_update" if self.config.on_policy else "learning_starts"
+                notice(f"With {top.steps:,} steps, the run ends before run.{key} and any update.")
             self.set_status(outcome := self.run_to_end(on_chunk))
         if outcome == "interrupted":
             again = f"coterie resume {shlex.quote(str(run))}"
@@ -145,11 +146,11 @@ class Trainer(Runner):
 
     def save(self) -> None:
         arrays = to_arrays(self.state._replace(storage={}), "state/") | self.collector.snapshot()
-        notes = {"seconds": time.monotonic() - self.started, "mishaps": self.collector.incidents}
+        metadata = {"seconds": time.monotonic() - self.started, "mishaps": self.collector.incidents}
         with self._writing():
             if self.policy_saved_at != self.rounds:
                 self._policy().save(self.run.path / POLICY)
-            self.checkpointer.save(Checkpoint(self.rounds, arrays, notes, self.state.storage))
+            self.checkpointer.save(Checkpoint(self.rounds, arrays, metadata, self.state.storage))
 
     def _policy(self, score: float | None = None) -> SavedPolicy:
         policy = self.state.learner.joint_policy
@@ -167,11 +168,13 @@ class Trainer(Runner):
                     f"The checkpoint in '{self.run}' does not fit its settings: {problem}. "
                     "Undo any change to config.toml or to the environment."
                 ) from None
-            self.started -= checkpoint.notes["seconds"]
-            self.collector.incidents.update(checkpoint.notes["mishaps"])
+            # Its episodes could not be restored, so their ends have just been marked in replay.
+            self.checkpointer.rewrite_last_row = self.config.pettingzoo and checkpoint.rounds > 0
+            self.started -= checkpoint.metadata["seconds"]
+            self.collector.incidents.update(checkpoint.metadata["mishaps"])
         # Fresh buffers: the loop donates its state, and no two leaves may share one.
-        small = jax.tree.map(lambda x: np.array(x) if isinstance(x, np.ndarray) else x, state)
-        self.state = jax.device_put(small)
+        unaliased = jax.tree.map(lambda x: np.array(x) if isinstance(x, np.ndarray) else x, state)
+        self.state = jax.device_put(unaliased)
 
     def _collector(self) -> Collector:
         if isinstance(self.environment, World):
@@ -205,7 +208,7 @@ class Trainer(Runner):
             yield
         except Exception as error:
             with contextlib.suppress(OSError):
-                if self.run.status["state"] != "finished":  # an extension that never began
+                if self.run.status["state"] != "finished":  # else extending it had not begun
                     self.run.set_status("failed", error=f"{type(error).__name__}: {error}")
             raise
 

@@ -10,6 +10,8 @@ from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.learners.optimisers import TrainState
 from coterie.learners.state import LearnerState
+from coterie.nets.layers import MLP
+from coterie.nets.policy import JointPolicy
 from coterie.runs.checkpoint import state_files
 from coterie.runs.files import DamagedFile, load_arrays
 from coterie.runs.folder import CHECKPOINT
@@ -24,6 +26,10 @@ def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
     saved.require_compatible(spec)
     try:
         policy = from_arrays(state.joint_policy, saved.arrays())
+        if isinstance(saved.policy, JointPolicy) and _layer_kinds(saved.policy) != _layer_kinds(
+            policy
+        ):
+            raise TreeMismatch("their layers' normalisation or activation differs")
     except TreeMismatch as problem:
         raise InputError(
             f"The networks in '{source}' do not fit these settings: {problem}. "
@@ -41,6 +47,11 @@ def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
             return state.replace(critic=_with_params(state.critic, critic), normalisers=normalisers)
     notice(f"'{source}' has no critic that fits, so only its policy is taken.")
     return state
+
+
+def _layer_kinds(policy: JointPolicy) -> list[tuple[bool, str]]:
+    nodes = jax.tree.leaves(policy, is_leaf=lambda node: isinstance(node, MLP))
+    return [(node.normalise, node.activation) for node in nodes if isinstance(node, MLP)]
 
 
 def _with_params(state: TrainState, params: object) -> TrainState:

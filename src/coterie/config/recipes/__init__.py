@@ -1,9 +1,12 @@
 """Each environment's default algorithm, step budget and tuning, from the TOML files beside this.
 
-An entry starts from the ones that it is `like`. Under a recipe, `from` takes in another entry's
-table, and `only` holds the changes for one kind of learner or one algorithm. An entry named
-`environment/...` takes over `when` options lie in a range. A setting that the algorithm has no use
-for is passed over. Recipes never change an algorithm's structure: that belongs to its preset.
+like: the entries that this one starts from.
+when: ranges of options, for which an entry named `environment/...` takes over.
+from: under a recipe, another entry whose settings for that recipe come first.
+only: under a recipe, the changes for one kind of learner or one algorithm.
+
+A setting that the algorithm has no use for is passed over. Recipes never change an algorithm's
+structure: that belongs to its preset.
 """
 
 import functools

@@ -72,18 +72,22 @@ class Robot(Environment):
 
         self.graph = JointGraph(self.model, neighbours)
         own_partition = RobotOptions.parse({"partition": partition}).partition
-        self.parts = assign_joints(self.graph, self.options.partition or own_partition or ())
+        self.body_parts = assign_joints(self.graph, self.options.partition or own_partition or ())
 
         lookup = EntryLookup(self.graph, senses or Senses(), self.dt)
         state = lookup.state(full=self.options.state == "full")
-        seen = {a: observed_entries(p.joints, lookup, self.options) for a, p in self.parts.items()}
+        seen = {
+            a: observed_entries(p.joints, lookup, self.options) for a, p in self.body_parts.items()
+        }
         self.state_names = tuple(entry.name for entry in state)
-        self.observation_names = {a: tuple(entry.name for entry in seen[a]) for a in self.parts}
+        self.observation_names = {
+            a: tuple(entry.name for entry in seen[a]) for a in self.body_parts
+        }
         self.motor_names = {
             agent: tuple(self.graph.motors[control] for control in part.controls)
-            for agent, part in self.parts.items()
+            for agent, part in self.body_parts.items()
         }
-        groups = group_agents({agent: self._spaces(agent) for agent in self.parts})
+        groups = group_agents({agent: self._spaces(agent) for agent in self.body_parts})
         self.spec = EnvSpec(groups, state_size=len(state))
 
         before, after = FieldRecorder(self.model, self.dt), FieldRecorder(self.model, self.dt)
@@ -101,7 +105,7 @@ class Robot(Environment):
         size = len(self.observation_names[agent])
         if not size:
             raise InputError(f"{agent} would see nothing. Add to env.categories.")
-        low, high = self.model.actuator_ctrlrange[list(self.parts[agent].controls)].T
+        low, high = self.model.actuator_ctrlrange[list(self.body_parts[agent].controls)].T
         return Box(-np.inf, np.inf, (size,)), Box(low.astype(np.float32), high.astype(np.float32))
 
 
@@ -110,8 +114,8 @@ class RobotVectorEnv(VectorEnv):
 
     def __init__(self, robot: Robot, copies: int, max_steps: int, *, render: bool) -> None:
         self._robot, self._max_steps = robot, max_steps
-        parts = robot.parts.values()
-        self._renderer = RobotRenderer(robot.mjcf, robot.graph, parts) if render else None
+        body_parts = robot.body_parts.values()
+        self._renderer = RobotRenderer(robot.mjcf, robot.graph, body_parts) if render else None
         self._pose, self._frame_due = robot.model.qpos0, False
         self.physics = Physics(robot.model, copies, {*robot.fields_before, *robot.fields_after})
         self._data = PhysicsData(robot.model, robot.dt, self.physics.fields)
@@ -119,10 +123,10 @@ class RobotVectorEnv(VectorEnv):
         self._before = PhysicsData(robot.model, robot.dt, self._previous)
         self._steps = np.zeros(copies, np.int64)
         self._rng = np.random.default_rng(0)
-        self._all_alive = np.ones((copies, len(robot.parts)), bool)
+        self._all_alive = np.ones((copies, len(robot.body_parts)), bool)
 
         self._controls = [
-            np.array([robot.parts[agent].controls for agent in group.agents])
+            np.array([robot.body_parts[agent].controls for agent in group.agents])
             for group in robot.spec.groups
         ]
         low, high = robot.model.actuator_ctrlrange.T

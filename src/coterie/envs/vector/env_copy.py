@@ -88,7 +88,7 @@ class EnvCopy(ABC):
         self.done = not self.active or self.episode_steps >= self.max_steps
         if self.done:
             self.row.done[...] = True
-            self.row.totals[CUT][...] = bool(self.active)
+            self.row.summed_metrics[CUT][...] = bool(self.active)
 
     def autoreset(self) -> None:
         """Start a new episode if this one is done, or else clear the truncated agents."""

@@ -32,8 +32,8 @@ class CopyFactory(NamedTuple):
             next_view=self.spec.zeros(copies),
             done=np.zeros(copies, bool),
             view=self.spec.zeros(copies),
-            totals={name: np.zeros(copies, np.float32) for name in (CUT, *self.infos)},
-            finals={f"{name}_final": np.zeros(copies, np.float32) for name in self.infos},
+            summed_metrics={name: np.zeros(copies, np.float32) for name in (CUT, *self.infos)},
+            final_metrics={f"{name}_final": np.zeros(copies, np.float32) for name in self.infos},
         )
 
 
@@ -66,7 +66,7 @@ class Shard(VectorEnv):
         return self._out.view
 
     def step(self, actions: Actions) -> Step:
-        for array in (self._out.reward, self._out.done, self._out.totals[CUT]):
+        for array in (self._out.reward, self._out.done, self._out.summed_metrics[CUT]):
             array.fill(0)
         with running_user_code():
             for copy, decoded in zip(self._copies, self._decode(actions), strict=True):

@@ -15,13 +15,13 @@ from coterie.errors import InputError, RunError
 from coterie.experiments.analysis.discovery import is_run
 from coterie.experiments.sweep import cluster, local
 from coterie.experiments.sweep.folders import assign_runs
-from coterie.experiments.sweep.job import Failure, Job, Polls
+from coterie.experiments.sweep.job import Failure, FinishedJobs, Job
 from coterie.experiments.sweep.plan import Seeds, SweepPlan, plan_sweep
 from coterie.experiments.sweep.progress import SweepProgress
 from coterie.experiments.sweep.validation import validate
 from coterie.runs.folder import Location, Run
 
-Scheduler = Callable[[Sequence[Job], int | None, Callable[[], bool]], Polls]
+Scheduler = Callable[[Sequence[Job], int | None, Callable[[], bool]], FinishedJobs]
 """Trains jobs, up to a number of them at a time, until they end or it is asked to stop."""
 
 
@@ -57,6 +57,8 @@ def sweep(
     """
     if mapped is not None and (mapped < 1 or ray is not None):
         raise InputError(f"mapped = {mapped}: give 1 or more, and only for a sweep without Ray.")
+    if not all(isinstance(algo, str) for algo in algos or ()):
+        raise InputError("A sweep's workers find an algorithm by name. Give it as file.py:preset.")
     if isinstance(algos, str):
         algos = [name.strip() for name in algos.split(",") if name.strip()]
     environments = envs if envs is None or isinstance(envs, list | tuple) else [envs]

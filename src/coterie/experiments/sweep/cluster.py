@@ -12,7 +12,7 @@ from pathlib import Path
 
 from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import is_run
-from coterie.experiments.sweep.job import POLL_SECONDS, Failure, Job, Polls
+from coterie.experiments.sweep.job import POLL_SECONDS, Failure, FinishedJobs, Job
 from coterie.runs.folder import Run
 
 NO_USAGE_STATS = {"RAY_USAGE_STATS_ENABLED": "0"}
@@ -52,7 +52,7 @@ def connected(address: str) -> Iterator[None]:
 
 def run_on_ray(
     jobs: Sequence[Job], workers: int | None, asked_to_stop: Callable[[], bool]
-) -> Polls:
+) -> FinishedJobs:
     """Train each job as a Ray task, with up to `workers` submitted at a time."""
     import ray
 

@@ -17,7 +17,7 @@ from coterie.envs import registry
 from coterie.errors import InputError, RunError
 from coterie.experiments.analysis.pooling import group_by
 from coterie.experiments.sweep.plan import ResolvedPoint
-from coterie.runs.folder import FACTORY, Run, identifying
+from coterie.runs.folder import FACTORY, Run, identity_fingerprints
 from coterie.training.api import resume, resuming
 from coterie.training.multi_seed import train_together
 
@@ -68,7 +68,7 @@ class Job:
         return factory
 
 
-Polls = Generator[list[tuple[Job, Failure | None]], None, None]
+FinishedJobs = Generator[list[tuple[Job, Failure | None]], None, None]
 """Yields at least every POLL_SECONDS: the jobs that have ended since, each with any failure."""
 
 
@@ -125,7 +125,7 @@ def _require_same_code(run: Run, factory: registry.Source | None) -> None:
     if run.code.keys() <= {FACTORY}:  # which came with the job
         return
     config, _ = resolve(factory, flatten(run.config), {})
-    now = identifying(config.fingerprints(factory or config.top.environment))
+    now = identity_fingerprints(config.fingerprints(factory or config.top.environment))
     if changed := run.changed_code(now):
         raise RunError(
             f"The code of the {changed[0]} is not what it was when the sweep began. "

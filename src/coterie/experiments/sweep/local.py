@@ -11,7 +11,7 @@ from multiprocessing import connection
 from coterie._internal import machine, processes
 from coterie._internal.compilation import accelerator_memory
 from coterie._internal.console import notice, size
-from coterie.experiments.sweep.job import POLL_SECONDS, Failure, Job, Polls, seed_groups
+from coterie.experiments.sweep.job import POLL_SECONDS, Failure, FinishedJobs, Job, seed_groups
 
 USABLE_MEMORY_FRACTION = 0.9
 
@@ -39,7 +39,7 @@ def run_locally(
     max_workers: int | None,
     asked_to_stop: Callable[[], bool],
     mapped: int | None = None,
-) -> Polls:
+) -> FinishedJobs:
     """Train the jobs in worker processes, as many at a time as cores, memory and disk allow."""
     memory = USABLE_MEMORY_FRACTION * machine.free_memory()
     queue, workers = deque(seed_groups(jobs, mapped)), dict[int, Worker]()

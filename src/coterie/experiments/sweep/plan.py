@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from coterie.config.files import beside, read_config
+from coterie.config.files import read_config, resolve_relative
 from coterie.config.keys import FlatSettings, flatten
 from coterie.envs import registry
 from coterie.errors import InputError, unknown
@@ -183,7 +183,7 @@ def _relative_to(folder: Path, table: dict[str, Any]) -> dict[str, Any]:
             return [locate(key, item) for item in value]
         if isinstance(value, dict) and key in ("sweep", "grid", "cases"):
             return {inner: locate(inner, item) for inner, item in value.items()}
-        return beside(folder, key.removesuffix("s"), value)
+        return resolve_relative(folder, key.removesuffix("s"), value)
 
     return locate("sweep", table)
 

@@ -13,7 +13,7 @@ from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import identity
 from coterie.experiments.sweep.job import Failure
 from coterie.experiments.sweep.plan import ResolvedPoint, SweepPoint
-from coterie.runs.folder import identifying, slug
+from coterie.runs.folder import identity_fingerprints, slug
 from coterie.training.trainer import Trainer
 
 PROCESS_BYTES = 700 * 10**6  # a worker with JAX loaded and a run compiled, without its replay
@@ -62,7 +62,7 @@ def _resolve_point(point: SweepPoint) -> ResolvedPoint:
     source = top.environment if by_name else point.source
     trainer = Trainer(config, environment, source)
     trainer.warm_start()
-    for name, code in config.own_code().items():
+    for name, code in config.user_code().items():
         if isinstance(code, str) and code.startswith("<"):
             raise InputError(
                 f"The {name} is defined in a script or a notebook, which a sweep's workers cannot "
@@ -75,7 +75,7 @@ def _resolve_point(point: SweepPoint) -> ResolvedPoint:
     experience_bytes = trainer.loop.buffer.transition_bytes * top.steps
     return ResolvedPoint(
         settings=trainer.settings(),
-        code=identifying(config.fingerprints(source)),
+        code=identity_fingerprints(config.fingerprints(source)),
         factory=None if by_name else _pickle_factory(source),
         label=point.name,
         folder=PurePath(*names),

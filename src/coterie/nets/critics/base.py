@@ -10,13 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from coterie._internal.parts import hide_static, require_shape, restore_static
+from coterie._internal.registry import hide_static, require_shape, restore_static
 from coterie.losses import td_loss, team_mean
 from coterie.nets.config import NetworkConfig
 from coterie.nets.distributions import Action, AgentValues
 from coterie.nets.encoders.extractor import FeatureExtractor, Features
 from coterie.nets.layers import concatenate_agents
-from coterie.nets.mixers import BuildMixer
 from coterie.nets.normalisation import CriticValues, PopArt
 from coterie.spec import EnvSpec, View
 
@@ -60,10 +59,10 @@ def global_state_size(spec: EnvSpec, extractors: Sequence[FeatureExtractor]) -> 
 
 
 class Critic(eqx.Module):
-    """Predicts each agent's return or, if `team_reward` is set, that of their mean reward."""
+    """A head for each agent's return or, with `team_reward`, one for that of their mean reward."""
 
     team_reward: ClassVar[bool] = False
-    # Whether each value depends on actions that are not its own actor's, and must hold them fixed.
+    # True if a value reads other agents' actions, so that `for_actors` must block their gradient.
     holds_others_fixed: ClassVar[bool] = True
     reads_facts: ClassVar[bool] = True  # if not, replay need not store them
 
@@ -75,12 +74,12 @@ class Critic(eqx.Module):
     def __call__(self, inputs: CriticInputs) -> CriticValues:
         """It returns values shaped (agents, *batch), or (1, *batch) with `team_reward`."""
 
-    def loss(self, inputs: CriticInputs, target: CriticValues, mask: Array) -> Float[Array, ""]:
-        """What training minimises. `mask` is false for the values of absent agents."""
-        return td_loss(self(inputs), target, mask)
+    def loss(self, inputs: CriticInputs, target: CriticValues, valid: Array) -> Float[Array, ""]:
+        """What training minimises. `valid` is false for the values of absent agents."""
+        return td_loss(self(inputs), target, valid)
 
     def for_actors(self, inputs: CriticInputs, others: Sequence[Action]) -> CriticValues:
-        """The values that actors maximise: each takes its own agent's action, else `others`."""
+        """Q for the policy gradient. Head i sees agent i's action, and the rest from `others`."""
         if self.team_reward or not self.holds_others_fixed:
             return self(inputs)
 
@@ -96,11 +95,11 @@ class Critic(eqx.Module):
         return jax.vmap(value)(jnp.arange(len(inputs.alive)))
 
     def aggregate(self, per_agent: AgentValues, alive: Alive) -> CriticValues:
-        """From a number for each agent, such as its reward, to a number for each value."""
+        """From a number for each agent, such as its reward, to a number for each head."""
         return team_mean(per_agent, alive)[None] if self.team_reward else per_agent
 
     def rewards(self, reward: AgentValues, parts: AgentValues | None, alive: Alive) -> CriticValues:
-        """The reward whose return each value predicts."""
+        """The reward whose return each head predicts."""
         return self.aggregate(reward, alive)
 
     @classmethod
@@ -110,7 +109,7 @@ class Critic(eqx.Module):
 
     @classmethod
     def incompatibility(cls, spec: EnvSpec) -> str | None:
-        """Why it cannot serve this environment, in words that follow the algorithm's name."""
+        """Why it cannot serve an environment, as a phrase such as "needs discrete actions"."""
         return None
 
 
@@ -118,9 +117,9 @@ class CriticNetwork(eqx.Module):
     """A critic, with its own feature extractors before it and any PopArt layer after it."""
 
     extractors: tuple[FeatureExtractor, ...]
-    critic: Critic
+    critic: Critic  # with its static leaves hidden, so call `callable_critic`
     popart: PopArt | None
-    value_count: int = eqx.field(static=True)
+    head_count: int = eqx.field(static=True)
 
     def __init__(
         self,
@@ -129,7 +128,6 @@ class CriticNetwork(eqx.Module):
         *,
         reads_actions: bool = True,
         normalise_values: bool = False,
-        **arguments: BuildMixer,
     ) -> None:
         spec, reads = config.spec, critic.reads_observations(config.spec)
         self.extractors = tuple(FeatureExtractor(g, config) for g in spec.groups) if reads else ()
@@ -138,37 +136,36 @@ class CriticNetwork(eqx.Module):
             actions=[group.action_size * reads_actions for group in spec.groups],
             state=global_state_size(spec, self.extractors) if reads else spec.state_size,
         )
-        self.critic = hide_static(built := critic(sizes, config, **arguments))
+        self.critic = hide_static(built := critic(sizes, config))
         everyone = np.ones(len(spec.agents), bool)
-        self.value_count = len(jax.eval_shape(lambda x: built.aggregate(x, x), everyone))
-        # A loss of the critic's own, such as a categorical one, would not train this layer.
-        preserves = normalise_values and critic.loss is Critic.loss
-        self.popart = PopArt.identity(self.value_count) if preserves else None
+        self.head_count = len(jax.eval_shape(lambda x: built.aggregate(x, x), everyone))
+        # PopArt is skipped if the critic overrides `loss`, which would bypass that layer.
+        use_popart = normalise_values and critic.loss is Critic.loss
+        self.popart = PopArt.identity(self.head_count) if use_popart else None
 
     @property
-    def module(self) -> Critic:
-        """The critic, ready to be called."""
+    def callable_critic(self) -> Critic:
         return restore_static(self.critic)
 
     def __call__(self, inputs: CriticInputs) -> CriticValues:
-        return self._output(self.module(inputs), inputs)
+        return self._output(self.callable_critic(inputs), inputs)
 
     def for_actors(self, inputs: CriticInputs, others: Sequence[Action]) -> CriticValues:
-        return self._output(self.module.for_actors(inputs, others), inputs)
+        return self._output(self.callable_critic.for_actors(inputs, others), inputs)
 
-    def loss(self, inputs: CriticInputs, target: CriticValues, mask: Array) -> Float[Array, ""]:
+    def loss(self, inputs: CriticInputs, target: CriticValues, valid: Array) -> Float[Array, ""]:
         if self.popart:
-            return td_loss(self(inputs), target, mask)
-        loss = self.module.loss(inputs, target, mask)
+            return td_loss(self(inputs), target, valid)
+        loss = self.callable_critic.loss(inputs, target, valid)
         return require_shape(self.critic, "loss", loss, (), "one number")
 
     def _output(self, values: CriticValues, inputs: CriticInputs) -> CriticValues:
         whose = "the team's value" if self.critic.team_reward else "each agent's value"
-        shape = (self.value_count, *inputs.alive.shape[1:])
+        shape = (self.head_count, *inputs.alive.shape[1:])
         require_shape(self.critic, "__call__", values, shape, f"{whose} for each example")
         return self.popart(values) if self.popart else values
 
 
-def value_mask(aggregate: Callable[[Array, Array], CriticValues], alive: Array) -> Array:
-    """Which of a critic's values concern an agent that is alive."""
+def valid_heads(aggregate: Callable[[Array, Array], CriticValues], alive: Array) -> Array:
+    """Which of a critic's heads concern an agent that is alive."""
     return aggregate(alive.astype(jnp.float32), alive) > 0

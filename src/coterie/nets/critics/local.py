@@ -12,7 +12,7 @@ from coterie.nets.critics.base import Alive, Critic, CriticInputs, CriticSizes
 from coterie.nets.critics.joint import BranchCritic
 from coterie.nets.distributions import AgentValues
 from coterie.nets.layers import MLP
-from coterie.nets.mixers import BuildMixer, Mixer, mix
+from coterie.nets.mixers import Mixer, build_mixer, mix
 from coterie.nets.normalisation import CriticValues
 from coterie.spec import EnvSpec
 
@@ -56,26 +56,30 @@ class FactoredCritic(IndependentCritic):
 
     mixer: Mixer
 
-    def __init__(self, sizes: CriticSizes, config: NetworkConfig, mixer: BuildMixer) -> None:
+    def __init__(self, sizes: CriticSizes, config: NetworkConfig) -> None:
         super().__init__(sizes, config)
-        self.mixer = mixer(len(config.spec.agents), sizes.state, config.rng)
+        agents = len(config.spec.agents)
+        self.mixer = build_mixer(config.mixer, config.mixer_width, agents, sizes.state, config.rng)
 
     def __call__(self, inputs: CriticInputs) -> CriticValues:
         return mix(self.mixer, super().__call__(inputs) * inputs.alive, inputs.state)
 
 
 class PartCritic(Critic):
-    """Values each agent's part of the reward, from its facts and the actions that earn the part."""
+    """Values each agent's part of the reward, from its facts and the actions that earn the part.
+
+    Facts are the true state as seen from that agent's place, and `spec.credit` names the actions.
+    """
 
     holds_others_fixed = False
 
     net: MLP
-    # For each action branch: its first and end columns, and for each part the agent that earns it.
-    earners: tuple[tuple[int, int, tuple[int, ...]], ...] = eqx.field(static=True)
+    # (start, stop, agents) for each branch. `agents[p]` is the one that earns reward part p.
+    action_sources: tuple[tuple[int, int, tuple[int, ...]], ...] = eqx.field(static=True)
 
     def __init__(self, sizes: CriticSizes, config: NetworkConfig) -> None:
         spec, (group,) = config.spec, config.spec.groups
-        self.earners = tuple(
+        self.action_sources = tuple(
             (branch.start, branch.columns.stop, tuple(np.argsort(parts).tolist()))
             for branch, parts in zip(group.branches, np.transpose(spec.credit or ()), strict=True)
         )
@@ -84,7 +88,9 @@ class PartCritic(Critic):
     def __call__(self, inputs: CriticInputs) -> CriticValues:
         assert inputs.facts is not None
         (actions,) = inputs.actions
-        earning = [actions[np.array(agents), ..., first:end] for first, end, agents in self.earners]
+        earning = [
+            actions[np.array(agents), ..., first:end] for first, end, agents in self.action_sources
+        ]
         return self.net(jnp.concatenate([inputs.facts, *earning], axis=-1))[..., 0]
 
     def rewards(self, reward: AgentValues, parts: AgentValues | None, alive: Alive) -> CriticValues:

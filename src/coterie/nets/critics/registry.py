@@ -1,6 +1,6 @@
 """The built-in critics, by their names in `learner.critic`."""
 
-from coterie._internal.parts import Registry
+from coterie._internal.registry import Registry
 from coterie.nets.critics.base import Critic
 from coterie.nets.critics.joint import AgentCritic, BranchCritic, TeamCritic
 from coterie.nets.critics.local import FactoredCritic, IndependentCritic, PartCritic

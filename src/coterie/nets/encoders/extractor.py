@@ -15,7 +15,7 @@ from coterie.nets.per_agent import PerAgent
 from coterie.spec import Group, Observation
 
 Features = Float[Array, "agents ... features"]
-HiddenState = Float[Array, "agents ... memory"] | None  # the GRU's; None without memory
+GroupMemory = Float[Array, "agents ... memory"] | None  # the GRU's; None without memory
 
 
 class FeatureExtractor(eqx.Module):
@@ -23,7 +23,7 @@ class FeatureExtractor(eqx.Module):
 
     encoder: ConcatEncoder | PerAgent
     gru: GRU | None
-    group: int = eqx.field(static=True)  # its index in the spec
+    group_index: int = eqx.field(static=True)
     size: int = eqx.field(static=True)
     memory_size: int = eqx.field(static=True)
 
@@ -33,10 +33,10 @@ class FeatureExtractor(eqx.Module):
         example = jax.tree.map(lambda per_agent: per_agent[0], floats)
         self.encoder = config.encoder.for_group(group, example, config, sharing.without_identity)
         self.gru = GRU(self.encoder.size, memory, config.rng, sharing) if memory else None
-        self.group = config.spec.groups.index(group)
+        self.group_index = config.spec.groups.index(group)
         self.size, self.memory_size = self.encoder.size + memory, memory
 
-    def step(self, observation: Observation, memory: HiddenState) -> tuple[Features, HiddenState]:
+    def step(self, observation: Observation, memory: GroupMemory) -> tuple[Features, GroupMemory]:
         """The features of one step, and the next memory."""
         encoded = self.encoder(observation)
         if self.gru is None or memory is None:
@@ -45,8 +45,8 @@ class FeatureExtractor(eqx.Module):
         return jnp.concatenate([encoded, memory], axis=-1), memory
 
     def unroll(
-        self, observation: Observation, memory: HiddenState, keep: Bool[Array, "agents ..."]
-    ) -> tuple[Features, HiddenState]:
+        self, observation: Observation, memory: GroupMemory, keep: Bool[Array, "agents ..."]
+    ) -> tuple[Features, GroupMemory]:
         """The same for a training batch, which with memory is shaped (agents, time, batch).
 
         `memory` is that before the first step, or None for zeros. It is cleared after each step

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie._internal.parts import Registry
+from coterie._internal.registry import Registry
 from coterie.nets.config import NetworkConfig
 from coterie.nets.layers import MLP, SHARED, Linear, ParameterSharing, batch_renorm
 from coterie.nets.per_agent import FeatureNetwork, agent_row
@@ -92,7 +92,7 @@ class ConvEncoder(ImageEncoder):
     ) -> None:
         (height, width, channels), rng = shape, config.rng
         self.convolutions = tuple(Linear(9 * c, 32, rng, sharing) for c in (channels, 32, 32))
-        size = (sharing.separate or 1, 32)
+        size = (sharing.weight_sets or 1, 32)
         self.statistics = tuple(BatchStatistics(jnp.zeros(size), jnp.ones(size)) for _ in range(3))
         self.head = Linear(-(-height // 8) * -(-width // 8) * 32, FEATURES, rng, sharing)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from coterie._internal.parts import Registry
+from coterie._internal.registry import Registry
 from coterie.nets.config import NetworkConfig
 from coterie.nets.encoders.images import ConvEncoder, PatchEncoder
 from coterie.nets.layers import SHARED, ParameterSharing

@@ -144,9 +144,9 @@ class PettingZooCopy(EnvCopy):
         state[:] = flat
 
     def _write_infos(self, result: StepResult) -> None:
-        for name, final in zip(self._infos, self.row.finals.values(), strict=True):
+        for name, final in zip(self._infos, self.row.final_metrics.values(), strict=True):
             value = self.checked(None, result.info_value, name)
-            self.row.totals[name][...] = value or 0
+            self.row.summed_metrics[name][...] = value or 0
             if value is not None or self.episode_steps == 1:  # else keep the episode's latest value
                 final[...] = value or 0
 

@@ -68,7 +68,7 @@ class StepResult(NamedTuple):
         return {str(k) for table in tables for k, v in table.items() if isinstance(v, numeric)}
 
 
-class PlayedStep(NamedTuple):
+class RandomStep(NamedTuple):
     """One reset or step of `unchecked_play`."""
 
     step: int  # within the episode; 0 is its reset
@@ -77,7 +77,7 @@ class PlayedStep(NamedTuple):
     seconds: float  # what the environment took
 
 
-def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator[PlayedStep]:
+def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator[RandomStep]:
     """Endless random legal play of a `ParallelEnv` itself, which goes on past bad values.
 
     `groups` has each agent's group. Use it inside `running_user_code`.
@@ -102,7 +102,7 @@ def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator
             else:
                 result = StepResult.from_step(env.step(actions))
         active = [agent for agent in result.active_agents(env) if agent in groups]
-        yield PlayedStep(step, result, active, time.perf_counter() - start)
+        yield RandomStep(step, result, active, time.perf_counter() - start)
         step = step + 1 if active else 0
         actions = {agent: random_action(agent) for agent in active}
 

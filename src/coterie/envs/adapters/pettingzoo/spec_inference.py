@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.envs.adapters.pettingzoo.results import PlayedStep, flat_state, unchecked_play
+from coterie.envs.adapters.pettingzoo.results import RandomStep, flat_state, unchecked_play
 from coterie.envs.adapters.pettingzoo.speakers import declared_speakers
 from coterie.errors import InputError, unknown
 from coterie.spec import EnvSpec, Group
@@ -120,7 +120,7 @@ def _state_size(states: list[Any], observations: list[Any]) -> int:
     return 0 if repeats and varies else states[0].size
 
 
-def _require_infos(play: Iterator[PlayedStep], names: Sequence[str]) -> None:
+def _require_infos(play: Iterator[RandomStep], names: Sequence[str]) -> None:
     """Play until each name is reported, which for some is only when an episode ends."""
     missing, reported, ended = list(names), set(), False
     for steps, played in enumerate(play):
