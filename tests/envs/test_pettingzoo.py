@@ -126,7 +126,7 @@ def test_every_field_of_a_row_comes_from_the_same_copy_agent_and_step():
 @pytest.mark.parametrize("terminates", [True, False])
 def test_only_termination_leaves_nobody_alive(terminates):
     _, last = play(partial(toys.Constant, terminates=terminates), 5)[-1]
-    assert last.done[0] and last.view.alive.all() and not last.summed_metrics["cut"][0]
+    assert last.done[0] and last.view.alive.all() and not last.cut[0]
     assert last.next_view.alive.tolist() == [[not terminates] * 2]
 
 
@@ -179,7 +179,7 @@ def test_an_environment_that_keeps_listing_finished_agents_still_ends():
 
 def test_endless_episodes_are_cut_and_counted():
     steps = [step for _, step in play(partial(toys.Clock, length=10**9), 8, max_steps=4)]
-    assert [step.summed_metrics["cut"][0] for step in steps] == [0, 0, 0, 1] * 2
+    assert [step.cut[0] for step in steps] == [0, 0, 0, 1] * 2
     assert steps[3].done[0] and steps[3].next_view.alive.all()
     assert (vectors(steps[3].next_view)[0, 0, 2], vectors(steps[3].view)[0, 0, 2]) == (4, 0)
 

@@ -14,7 +14,6 @@ from coterie.spec import Actions, AnyArray, EnvSpec, OptionalArray, View
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float32
 
-CUT = "cut"  # the key in `Step.summed_metrics` that counts episodes truncated at `max_steps`
 Frames = Iterable[np.ndarray]  # RGB pictures, each (height, width, 3)
 
 
@@ -26,11 +25,10 @@ class Step(NamedTuple):
     done: Bool[AnyArray, " copies"]  # the episode ended, and the copy has been reset
     view: View  # what to act on next
     summed_metrics: dict[str, Float32[AnyArray, " copies"]]  # metrics to sum over an episode
-    final_metrics: dict[
-        str, Float32[AnyArray, " copies"]
-    ]  # metrics to take from an episode's last step
+    final_metrics: dict[str, Float32[AnyArray, " copies"]]  # to take from its last step
     parts: Float32[OptionalArray, "copies agents"] = None  # of the reward, if `spec.credit` is set
     diverged: Bool[OptionalArray, " copies"] = None  # a diverged simulation is not learned from
+    cut: Bool[OptionalArray, " copies"] = None  # the episode would have gone on past `max_steps`
 
 
 class VectorEnv(ABC):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie.envs.base import CUT, Environment, Step, random_play
+from coterie.envs.base import Environment, Step, random_play
 from coterie.errors import RunError
 from coterie.spec import Group
 from coterie.spec.spaces import first_non_finite
@@ -53,7 +53,7 @@ def _play_episodes(environment: Environment, limit: int, max_steps: int) -> dict
                     seconds += duration
                 if step.done[0]:
                     episode_ends.append(steps)
-                    cut += int(step.summed_metrics.get(CUT, [0])[0])
+                    cut += step.cut is not None and int(step.cut[0])
                 if seconds >= SECONDS:
                     break
         except RunError as failure:

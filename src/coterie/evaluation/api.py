@@ -146,7 +146,7 @@ def language(
         if partner:
             players = (opened.player, greedy_player(partner.policy, spec))
             report["cross_play"] = cross_play(evaluator, players, seed)
-    logged = (opened.run.metrics or [{}])[-1].get("language", {})
+    logged = opened.run.last_record.get("language", {})
     for agent, metrics in report["agents"].items():
         metrics["sampled"] = logged.get(agent, {}).get("sampled")
     return report

@@ -102,6 +102,7 @@ class Evaluator:
                 "return": team_mean(rewards.T, scored.T),
                 "agent_returns": rewards,
                 "episode_length": running * 1.0,
+                **{k: x * ends for k in ("cut", "diverged") if (x := getattr(step, k)) is not None},
                 **{
                     _env_metric(name): values * running
                     for name, values in step.summed_metrics.items()

@@ -18,9 +18,9 @@ from coterie._internal.console import notice
 from coterie.errors import InputError
 from coterie.runs.files import write_atomically
 from coterie.runs.migrations import upgrade_config
+from coterie.runs.records import Record
 
 Location = str | os.PathLike[str]
-Record = dict[str, Any]  # one evaluation's metrics: a line of metrics.jsonl
 
 CONFIG, METRICS, STATUS = "config.toml", "metrics.jsonl", "status.json"
 POLICY, BEST, CHECKPOINT = "policy.safetensors", "best.safetensors", "checkpoint"
@@ -92,9 +92,14 @@ class Run:
         """One record per evaluation. A line that a crash left unfinished is not one."""
         path, records = self.path / METRICS, []
         for line in path.read_bytes().splitlines() if path.exists() else []:
-            with contextlib.suppress(ValueError):
-                records.append(json.loads(line))
+            with contextlib.suppress(ValueError, TypeError):
+                records.append(Record(json.loads(line)))
         return records
+
+    @property
+    def last_record(self) -> Record:
+        """Empty if there has been no evaluation."""
+        return (self.metrics or [Record()])[-1]
 
     @property
     def status(self) -> dict[str, Any]:

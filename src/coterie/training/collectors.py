@@ -187,8 +187,8 @@ class HostCollector(Collector):
             )
             self.view, memory = step.view, self.loop.next_memory(memory, self.view, step)
             for name in INCIDENTS:
-                if name in step.summed_metrics:
-                    self.incidents[name] += int(step.summed_metrics[name].sum())
+                if (flags := getattr(step, name)) is not None:
+                    self.incidents[name] += int(flags.sum())
 
     def snapshot(self) -> Arrays:
         return {ENV_PREFIX + k: v for k, v in (self.env.snapshot() or {}).items()}

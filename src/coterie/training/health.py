@@ -6,14 +6,13 @@ import jax
 import numpy as np
 
 from coterie._internal.console import notice
-from coterie.envs.base import CUT
 from coterie.errors import RunError
 from coterie.runs.folder import Run
 from coterie.training.loop import Loop, LoopState
 
 # Episodes that end abnormally are counted under these names.
 INCIDENTS = {
-    CUT: "An episode did not end by run.max_episode_steps and was cut. See `cut` in the metrics.",
+    "cut": "An episode did not end by run.max_episode_steps and was cut. See `cut` in the metrics.",
     "diverged": "A simulation diverged and its episode was ended. See `diverged` in the metrics.",
 }
 

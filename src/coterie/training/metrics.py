@@ -13,7 +13,7 @@ from coterie.envs.base import Step
 from coterie.evaluation.evaluator import SymbolCounts
 from coterie.learners.state import Metrics
 from coterie.losses import team_mean
-from coterie.runs.folder import Record
+from coterie.runs.records import Record
 from coterie.spec import Actions, EnvSpec, View
 
 
@@ -57,14 +57,14 @@ class MetricSums(NamedTuple):
     def means(self) -> Record:
         """Of training since the last evaluation. What has not happened yet is left out."""
         recent = jax.device_get(self.recent)
-        means: Record = {}
+        means = Record()
         if episodes := recent["episodes"]:
             means |= {f"train_{k}": float(recent[k] / episodes) for k in ("return", "last_reward")}
         if updates := recent["updates"]:
             means |= {name: float(total / updates) for name, total in recent["learner"].items()}
         return means
 
-    def language(self, spec: EnvSpec, evaluated: SymbolCounts) -> Record:
+    def language(self, spec: EnvSpec, evaluated: SymbolCounts) -> dict[str, Any]:
         """The lexicons of an evaluation's greedy play, and of the symbols sampled in training."""
         if not spec.speakers:
             return {}

@@ -14,7 +14,8 @@ from jaxtyping import Array
 
 from coterie._internal import signals
 from coterie._internal.compilation import repairing_cache
-from coterie.runs.folder import Record, Run
+from coterie.runs.folder import Run
+from coterie.runs.records import Record
 from coterie.training.collectors import WorldCollector
 from coterie.training.loop import LoopState
 from coterie.training.runner import Runner

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from coterie.config.schema import Config
-from coterie.runs.folder import Record
+from coterie.runs.records import Record
 from coterie.training.collectors import Collector
 from coterie.training.loop import LoopState
 

@@ -20,7 +20,8 @@ from coterie.envs.world import World
 from coterie.errors import InputError, RunError
 from coterie.evaluation.evaluator import Evaluator, greedy_player
 from coterie.runs.checkpoint import Checkpoint, Checkpointer
-from coterie.runs.folder import CHECKPOINT, POLICY, Record, Run
+from coterie.runs.folder import CHECKPOINT, POLICY, Run
+from coterie.runs.records import Record
 from coterie.runs.saved_policy import SavedPolicy, architecture_of
 from coterie.runs.trees import TreeMismatch, to_arrays
 from coterie.training.collectors import Collector, HostCollector, WorldCollector
@@ -136,7 +137,7 @@ class Trainer(Runner):
         sums, stage = state.metric_sums, {} if state.stage is None else {"stage": state.stage}
         counts = {"episodes": int(sums.episodes), "updates": int(state.learner.updates), **stage}
         del scores["episodes"]  # a record's are those of training
-        record = clock | counts | scores | sums.means() | sums.language(spec, said)
+        record = Record(clock | counts | scores | sums.means() | sums.language(spec, said))
         record |= self.collector.incidents
         self.state = state._replace(metric_sums=state.metric_sums.cleared())
         with self._writing():

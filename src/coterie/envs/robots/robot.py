@@ -168,8 +168,7 @@ class RobotVectorEnv(VectorEnv):
             self._reset_copies(done.nonzero()[0])
             view = self._observe()
         self._save_previous()
-        totals = {"diverged": diverged.astype(np.float32)}
-        return Step(reward, next_view, done, view, totals, {}, diverged=diverged)
+        return Step(reward, next_view, done, view, {}, {}, diverged=diverged)
 
     def frames(self) -> Frames:
         return [self.render()] if self._renderer and self._frame_due else []

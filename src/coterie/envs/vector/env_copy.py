@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie.envs.base import CUT, Step
+from coterie.envs.base import Step
 from coterie.envs.rendering.opengl import offscreen_mujoco
 from coterie.envs.vector.isolation import IsolatedRandomState
 from coterie.errors import InputError, RunError
@@ -88,7 +88,7 @@ class EnvCopy(ABC):
         self.done = not self.active or self.episode_steps >= self.max_steps
         if self.done:
             self.row.done[...] = True
-            self.row.summed_metrics[CUT][...] = bool(self.active)
+            self.row.cut[...] = bool(self.active)
 
     def autoreset(self) -> None:
         """Start a new episode if this one is done, or else clear the truncated agents."""

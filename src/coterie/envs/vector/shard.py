@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie.envs.base import CUT, Frames, Step, VectorEnv, random_play
+from coterie.envs.base import Frames, Step, VectorEnv, random_play
 from coterie.envs.vector.arrays import ArrayPacker, arrays_in, map_arrays
 from coterie.envs.vector.env_copy import EnvCopy
 from coterie.envs.vector.isolation import running_user_code
@@ -32,7 +32,8 @@ class CopyFactory(NamedTuple):
             next_view=self.spec.zeros(copies),
             done=np.zeros(copies, bool),
             view=self.spec.zeros(copies),
-            summed_metrics={name: np.zeros(copies, np.float32) for name in (CUT, *self.infos)},
+            summed_metrics={name: np.zeros(copies, np.float32) for name in self.infos},
+            cut=np.zeros(copies, bool),
             final_metrics={f"{name}_final": np.zeros(copies, np.float32) for name in self.infos},
         )
 
@@ -66,7 +67,7 @@ class Shard(VectorEnv):
         return self._out.view
 
     def step(self, actions: Actions) -> Step:
-        for array in (self._out.reward, self._out.done, self._out.summed_metrics[CUT]):
+        for array in (self._out.reward, self._out.done, self._out.cut):
             array.fill(0)
         with running_user_code():
             for copy, decoded in zip(self._copies, self._decode(actions), strict=True):

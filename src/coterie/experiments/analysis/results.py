@@ -10,7 +10,8 @@ from coterie.config.keys import FlatSettings, flatten
 from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import find_runs, identity, is_run
 from coterie.experiments.analysis.scores import final_score, is_finite
-from coterie.runs.folder import Location, Record, Run
+from coterie.runs.folder import Location, Run
+from coterie.runs.records import Record
 
 State = Literal["finished", "unfinished", "failed", "unreadable", "duplicate"]
 
@@ -40,7 +41,7 @@ class RunResult:
 
     @property
     def last_record(self) -> Record:
-        return self.records[-1] if self.records else {}
+        return self.records[-1] if self.records else Record()
 
     @property
     def score(self) -> float:

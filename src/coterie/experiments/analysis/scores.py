@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from coterie.runs.folder import Record
+from coterie.runs.records import Record
 
 
 def final_score(

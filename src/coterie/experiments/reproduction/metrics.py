@@ -9,7 +9,7 @@ import numpy as np
 
 from coterie.experiments.analysis.scores import final_score, is_finite, mean_by_tenth
 from coterie.experiments.report.tables import as_csv
-from coterie.runs.folder import Record
+from coterie.runs.records import Record
 
 FINAL_METRICS = (
     "success",

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from coterie._internal.console import console, duration, headline_scores
 from coterie.experiments.sweep.job import Failure, Job
-from coterie.runs.folder import Record
+from coterie.runs.records import Record
 
 PRINT_EVERY_SECONDS = 30
 READ_EVERY_SECONDS = 1
@@ -89,7 +89,7 @@ class SweepProgress:
 
 
 def _last_record(job: Job) -> Record:
-    return (job.run.metrics or [{}])[-1]
+    return job.run.last_record
 
 
 def _describe(record: Record) -> str:

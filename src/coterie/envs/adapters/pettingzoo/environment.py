@@ -12,7 +12,6 @@ from coterie.envs.adapters.pettingzoo.results import StepResult, as_number, flat
 from coterie.envs.adapters.pettingzoo.speakers import GOAL_KEY, goal_index
 from coterie.envs.adapters.pettingzoo.spec_inference import infer_spec
 from coterie.envs.adapters.pettingzoo.violations import find_violations
-from coterie.envs.base import CUT
 from coterie.envs.vector.env_copy import AgentWriter, EnvCopy
 from coterie.envs.vector.host import HostEnvironment
 from coterie.envs.vector.isolation import IsolatedRandomState, hide_banners, running_user_code
@@ -38,8 +37,6 @@ class PettingZooEnvironment(HostEnvironment):
         infos: Sequence[str] = (),
         workers: int | None = None,
     ) -> None:
-        if CUT in infos:
-            raise InputError(f"The info '{CUT}' needs another name: that one counts cut episodes.")
         hide_banners()
         with running_user_code():
             with IsolatedRandomState(0, 0):

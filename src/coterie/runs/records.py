@@ -1,0 +1,91 @@
+"""An evaluation's record: a line of metrics.jsonl, its score, and what qualifies that score."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Literal, TypedDict
+
+ActionMode = Literal["greedy", "sampled"]
+ACTION_MODES: tuple[ActionMode, ...] = ("greedy", "sampled")
+AGAINST_RANDOM = "return_against_random"
+
+# Coterie's own keys. An environment's metric with such a name gets the prefix `env_`.
+OWN_KEYS = frozenset(
+    {
+        *("step", "seconds", "episodes", "updates", "stage", "actions", "episode_length"),
+        *("return", "return_mean", "return_std", "return_sum", "agent_returns"),
+        *("greedy_return", "sampled_return", "sides", AGAINST_RANDOM),
+        *("train_return", "train_last_reward", "cut", "diverged", "eval_cut", "eval_diverged"),
+        *("critic_loss", "actor_loss", "entropy", "saturation", "fact_loss", "extra_loss"),
+        *("language", "determinant", "consistency", "sampled_determinant", "sampled_consistency"),
+    }
+)
+
+
+class Side(TypedDict):
+    """In `sides`, for a game in which some agents gain what others lose."""
+
+    agents: list[str]
+    return_mean: float  # against the other sides' policies
+    return_against_random: float | None  # against random play; measured for the first few sides
+
+
+class Record(dict[str, Any]):
+    """One evaluation's metrics, by name."""
+
+    def scalars(self) -> dict[str, float]:
+        """Its numbers alone, as a flat dict whose names any experiment tracker takes."""
+        return {re.sub(r"[^\w\-/]+", "_", name): value for name, value in _numbers(self, "")}
+
+
+def score_key(record: Mapping[str, Any]) -> str:
+    """The metric by which policies are compared. With sides, the mean return says nothing."""
+    return AGAINST_RANDOM if AGAINST_RANDOM in record else "return_mean"
+
+
+def side_name(side: Side) -> str:
+    first, *rest = side["agents"]
+    return f"{first} and {len(rest)} more" if len(rest) > 1 else " and ".join(side["agents"])
+
+
+def add_metrics(
+    record: Mapping[str, Any], more: Mapping[str, Any], prefix: str, reserved: Collection[str] = ()
+) -> Record:
+    """`record` and `more`, where a name that is taken or reserved gets `prefix` until it is not."""
+    merged = Record(record)
+    for name, value in more.items():
+        key = name
+        while key in merged or key in reserved or (key != name and key in more):
+            key = prefix + key
+        merged[key] = value
+    return merged
+
+
+def caveats(record: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
+    """What a reader must know of a run's last record. `config` has the run's top-level keys."""
+    found = []
+    if record.get("updates") == 0 and not config.get("init"):
+        found.append("The networks were never updated, so this is an untrained policy's score.")
+    if (stages := len(config.get("stages", ()))) > record.get("stage", math.inf):
+        found.append(
+            f"The curriculum ended in stage {record['stage']} of 0 to {stages - 1}, so training "
+            "never reached the full task, on which it is scored."
+        )
+    for key, what in (("cut", "were cut at run.max_episode_steps"), ("diverged", "diverged")):
+        counts = [f"{record[key]:,.0f} in training"] if record.get(key) else []
+        counts += (
+            [f"{record[f'eval_{key}']:.0%} in evaluation"] if record.get(f"eval_{key}") else []
+        )
+        if counts:
+            found.append(f"Episodes {what}: {', '.join(counts)}.")
+    return found
+
+
+def _numbers(value: Any, path: str) -> Iterator[tuple[str, float]]:
+    if isinstance(value, Mapping):
+        for name, inner in value.items():
+            if name == "sides":
+                inner = {side_name(side): side for side in inner}
+            yield from _numbers(inner, f"{path}/{name}" if path else str(name))
+    elif isinstance(value, int | float) and math.isfinite(value):
+        yield path, float(value)
