@@ -1,8 +1,11 @@
 import json
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
 import tomli_w
+
+from coterie.experiments.sweep import local
 
 
 @pytest.fixture
@@ -25,6 +28,26 @@ def fabricate(tmp_path):
         return folder
 
     return write
+
+
+@pytest.fixture
+def idle_workers(monkeypatch):
+    """Local workers finish at once, with no process. It lists the variables given to each."""
+    given = []
+
+    class Idle:
+        def __init__(self, cores, variables):
+            given.append(variables)
+
+        def train(self, jobs):
+            (outcome := Future()).set_result([None] * len(jobs))
+            return outcome
+
+        def kill(self):
+            pass
+
+    monkeypatch.setattr(local, "Worker", Idle)
+    return given
 
 
 @pytest.fixture

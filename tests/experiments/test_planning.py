@@ -2,6 +2,8 @@
 
 import functools
 import re
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -13,7 +15,7 @@ import coterie
 from coterie import InputError, RunError, cli
 from coterie._internal.fingerprints import object_digest
 from coterie.experiments.sweep import local
-from coterie.experiments.sweep.job import Failure, Job
+from coterie.experiments.sweep.job import Job
 from coterie.experiments.sweep.plan import plan_sweep
 
 OWN = """
@@ -106,7 +108,13 @@ def test_a_file_gives_the_product_and_the_cases(tmp_path):
         ({"cases": [{"seed": 1}]}, "cannot set seed"),
         ({"cases": [{"lerner.tau": 1}]}, "Did you mean 'learner.tau'"),
         ({"settings": {"run.replay_size": 10**12}}, "memory is free"),
-        ({"ray": "nonsense"}, "HOST:PORT"),
+        ({"seeds": "0-999999999"}, "from 1 to 10,000"),
+        ({"seeds": range(10**30)}, "from 1 to 10,000"),
+        ({"grid": {key: [*range(7)] for key in "abcde"}}, "16,807 combinations"),
+        ({"grid": {f"a{axis}": [*range(30)] for axis in range(4000)}}, "over 10^15"),
+        ({"grid": {"a": [*range(100)]}, "cases": [{}] * 101}, "10,100 combinations"),
+        ({"algos": "ddpg," * 11, "seeds": 10_000}, "110,000 runs"),
+        ({"gpus": 0.5}, "only with --ray"),
     ],
 )
 def test_a_mistake_is_refused_with_nothing_written(sweep, tmp_path, options, message):
@@ -225,20 +233,47 @@ def test_cores_are_shared_out():
     [(1000, 1000, 4, 4), (1000, 1000, 3, 3), (250, 1000, 4, 2), (1000, 15, 4, 1), (1, 1, 4, 1)],
 )
 def test_as_many_run_at_once_as_cores_memory_and_disk_allow(
-    monkeypatch, memory, disk, quota, expected
+    monkeypatch, idle_workers, memory, disk, quota, expected
 ):
-    class Idle:
-        def __init__(self, cores):
-            self.channel = self.send = self.kill = lambda *_: None
-
-        def outcome(self, jobs):
-            return [Failure("as planned")]
-
-    monkeypatch.setattr(local, "Worker", Idle)
     monkeypatch.setattr(local.machine, "usable_cores", lambda: quota)
-    monkeypatch.setattr(local.machine, "free_memory", lambda: memory)
+    monkeypatch.setattr(local.machine, "free_system_memory", lambda: memory)
     monkeypatch.setattr(local.shutil, "disk_usage", lambda _: SimpleNamespace(free=disk))
-    monkeypatch.setattr(local.connection, "wait", lambda channels, _: channels)
     jobs = [Job(".", Mock(memory_bytes=100, disk_bytes=10, replay_bytes=1)) for _ in range(6)]
     waves = [len(ended) for ended in local.run_locally(jobs, None, lambda: False)]
     assert (max(waves), sum(waves)) == (expected, 6)
+
+
+@pytest.mark.parametrize(("workers", "share"), [(None, "1"), (2, "3"), (1, "6")])
+def test_each_worker_is_told_its_share_of_a_quota(monkeypatch, idle_workers, workers, share):
+    monkeypatch.setattr(local.machine, "cores", lambda: [*range(64)])
+    monkeypatch.setenv("COTERIE_CORES", "6")
+    monkeypatch.setenv("OMP_NUM_THREADS", "64")
+    monkeypatch.setenv("MKL_NUM_THREADS", "1")
+    jobs = [Job(".", Mock(memory_bytes=1, disk_bytes=1, replay_bytes=1)) for _ in range(6)]
+    list(local.run_locally(jobs, workers, lambda: False))
+    names = ("COTERIE_CORES", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+    assert {tuple(map(given.get, names)) for given in idle_workers} == {(share, share, "1")}
+
+
+def test_the_largest_sweep_is_planned_and_a_fixed_axis_does_not_count():
+    grid = {key: [*range(10)] for key in "abcde"}
+    plan = plan_sweep(None, {"environments": ["spread"], "grid": grid, "seeds": 10}, {"e": 0})
+    assert (len(plan.points), len(plan.seeds)) == (10_000, 10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("sweep reference --config grid.toml", "729,000,000 combinations"),
+        ("sweep reference --seeds 0-999999999", "from 1 to 10,000"),
+        ("reproduce comix --seeds 10000", "takes up to 100,000"),
+    ],
+)
+def test_an_oversized_sweep_is_refused_within_4_gb(tmp_path, words, message):
+    axes = "".join(f"{name} = {[*range(30)]}\n" for name in "abcdef")
+    (tmp_path / "grid.toml").write_text(f"[sweep.grid]\n{axes}")
+    line = f"ulimit -v 4000000 -t 30; {sys.executable} -m coterie {words} --out out"
+    done = subprocess.run(["bash", "-c", line], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert not (tmp_path / "out").exists()

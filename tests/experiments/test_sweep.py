@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -18,10 +17,9 @@ from safetensors.numpy import load_file
 from tiny_worlds import SMALL_REPLAY, Roles
 
 import coterie
-from coterie import InputError, Run
+from coterie import Run
 from coterie._internal import machine
 from coterie._internal.machine import usable_cores
-from coterie.experiments.sweep.cluster import connected
 from coterie.runs.checkpoint import state_files
 
 ENV = "speaker-listener"
@@ -176,15 +174,6 @@ def test_ray_gives_the_same_weights_despite_ctrl_c_and_a_killed_worker(cluster, 
     assert process.wait() == 0
     for run, expected in zip(runs, undisturbed, strict=True):
         assert_same_weights(run, expected)
-
-
-def test_an_address_where_no_cluster_listens_is_refused_at_once():
-    pytest.importorskip("ray")
-    with socket.socket() as ours:
-        ours.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{ours.getsockname()[1]}"
-        with pytest.raises(InputError, match="No Ray cluster answers"), connected(address):
-            pass
 
 
 @pytest.mark.parametrize("factory", [Roles, functools.partial(Roles)], ids=["named", "unnamed"])

@@ -36,6 +36,7 @@ def reproduce(
     only: str | Sequence[str] | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    gpus: float | None = None,
     estimate: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -48,7 +49,8 @@ def reproduce(
     paper, recipe = Paper.named(name), str(recipe).strip().lower()
     if isinstance(scale, bool) or not (is_finite(scale) and 0 < scale <= 1):
         raise InputError(f"scale = {scale!r}: give a fraction above 0 and up to 1, such as 0.1.")
-    folder, subsets = prepare(out, workers), {} if only is None else paper.select(only)
+    folder = prepare(out, workers, ray, gpus)
+    subsets = {} if only is None else paper.select(only)
     whole = plan_sweep(paper.sweep_file, {"seeds": seeds}, {"recipe": recipe})
     chosen = [
         point
@@ -61,12 +63,14 @@ def reproduce(
 
     failure = None
     # The cluster and the folder come first, so that nobody waits for an estimate to be refused.
-    with contextlib.nullcontext() if ray is None else cluster.connected(ray):
+    with contextlib.nullcontext() if ray is None else cluster.connected(ray, gpus):
         with Run.claim(out, name).locked():
             if progress:
                 console.print(estimate_time(plan, folder, workers, ray, progress)["text"])
         try:
-            runs: Sequence[Run] = run_sweep(plan, out, workers=workers, ray=ray, progress=progress)
+            runs: Sequence[Run] = run_sweep(
+                plan, out, workers=workers, ray=ray, gpus=gpus, progress=progress
+            )
         except SweepError as error:
             failure, runs = error, error.runs
     results = read_results(runs)

@@ -1,7 +1,6 @@
 """`sweep`: validate every point, give each run a folder, and train those that are not finished."""
 
 import contextlib
-import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from coterie.config.keys import flatten
 from coterie.envs import registry
 from coterie.errors import InputError, RunError
 from coterie.experiments.analysis.discovery import is_run
-from coterie.experiments.sweep import cluster, local
+from coterie.experiments.sweep import cluster, gpu, local
 from coterie.experiments.sweep.folders import assign_runs
 from coterie.experiments.sweep.job import Failure, FinishedJobs, Job
 from coterie.experiments.sweep.plan import Seeds, SweepPlan, plan_sweep
@@ -46,6 +45,7 @@ def sweep(
     workers: int | None = None,
     mapped: int | None = None,
     ray: str | None = None,
+    gpus: float | None = None,
     progress: bool = True,
 ) -> list[Run]:
     """Train every combination of environment, algorithm, grid values and seed, and return the runs.
@@ -53,7 +53,8 @@ def sweep(
     `envs`, `algos`, `seeds`, `grid` and `cases` replace those of the config's [sweep] table. Runs
     that `out` holds already are not repeated. If any run fails, the rest are trained all the same,
     and a `RunError` then lists the failures. Up to `mapped` seeds on a JAX world train in one
-    program, under `jax.vmap`: by default as many as fit on a GPU, and one on a CPU.
+    program, under `jax.vmap`: by default as many as fit on a GPU, and one on a CPU. On Ray, each
+    run gets the fraction `gpus` of a GPU, and by default none.
     """
     if mapped is not None and (mapped < 1 or ray is not None):
         raise InputError(f"mapped = {mapped}: give 1 or more, and only for a sweep without Ray.")
@@ -66,17 +67,23 @@ def sweep(
     keywords = {"steps": steps, "recipe": recipe}
     flags = flatten(settings or {}) | {k: v for k, v in keywords.items() if v is not None}
     plan = plan_sweep(config, overrides | {"grid": grid or None, "cases": cases or None}, flags)
-    return run_sweep(plan, out, workers=workers, ray=ray, progress=progress, mapped=mapped)
+    return run_sweep(
+        plan, out, workers=workers, ray=ray, gpus=gpus, progress=progress, mapped=mapped
+    )
 
 
-def prepare(out: Location, workers: int | None) -> Path:
-    """Check the arguments and configure XLA, before any use of JAX. Returns `out`, resolved."""
+def prepare(out: Location, workers: int | None, ray: str | None, gpus: float | None) -> Path:
+    """Check the arguments and start JAX. Returns `out`, resolved."""
     if workers is not None and workers < 1:
         raise InputError(f"workers = {workers}: give 1 or more, or leave it out for one per core.")
     if is_run(folder := Path(out).expanduser().resolve()):
         raise InputError(f"'{out}' is a run, and a sweep needs a folder of runs. Change --out.")
-    # Or else the first process to touch a GPU, which is this one, takes most of its memory.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if gpus is not None and (ray is None or isinstance(gpus, bool) or not 0.01 <= gpus <= 1):
+        raise InputError(
+            f"gpus = {gpus}: give the fraction of a GPU for each run, from 0.01 to 1, and only "
+            "with --ray. A local sweep divides its GPU by itself."
+        )
+    gpu.start_without_preallocating()
     return folder
 
 
@@ -87,14 +94,17 @@ def run_sweep(
     workers: int | None,
     ray: str | None,
     progress: bool,
+    gpus: float | None = None,
     mapped: int | None = None,
 ) -> list[Run]:
     """Train the plan's unfinished runs, and return all of its runs, by point and then by seed."""
-    folder = prepare(out, workers)
+    folder = prepare(out, workers, ray, gpus)
     points, failures = validate(plan.points)
-    scheduler = partial(local.run_locally, mapped=mapped) if ray is None else cluster.run_on_ray
+    scheduler: Scheduler = partial(local.run_locally, mapped=mapped)
+    if ray is not None:
+        scheduler = partial(cluster.run_on_ray, gpus=gpus)
     with (
-        contextlib.nullcontext() if ray is None else cluster.connected(ray),
+        contextlib.nullcontext() if ray is None else cluster.connected(ray, gpus),
         Run.claim(out, "sweep").locked(),
     ):
         runs_by_point = assign_runs(points, plan.seeds, folder)

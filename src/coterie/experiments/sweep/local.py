@@ -3,31 +3,49 @@
 import contextlib
 import os
 import shutil
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
 from itertools import chain
-from multiprocessing import connection
 
 from coterie._internal import machine, processes
 from coterie._internal.compilation import accelerator_memory
 from coterie._internal.console import notice, size
+from coterie.experiments.sweep import gpu
 from coterie.experiments.sweep.job import POLL_SECONDS, Failure, FinishedJobs, Job, seed_groups
 
 USABLE_MEMORY_FRACTION = 0.9
+
+Outcome = futures.Future[list[Failure | None]]
 
 
 class Worker(processes.WorkerProcess):
     """Trains one run after another, and so imports JAX only once."""
 
-    def __init__(self, cores: Sequence[int]) -> None:
+    def __init__(self, cores: Sequence[int], variables: Mapping[str, str]) -> None:
         with _pinned_to(cores):
-            super().__init__(f"{__package__}.worker")
+            super().__init__(f"{__package__}.worker", variables)
 
-    def outcome(self, jobs: Sequence[Job]) -> list[Failure | None]:
-        try:
-            return self.receive()
-        except processes.WorkerDied as cause:
-            return [Failure(f"Its process {cause}.")] * len(jobs)
+    def train(self, jobs: Sequence[Job]) -> Outcome:
+        """Each is awaited by a thread, since Windows cannot wait for several pipes at once."""
+        self.send(jobs)
+        outcome = Outcome()
+
+        def await_reply() -> None:
+            try:
+                outcome.set_result(self.receive())
+            except processes.WorkerDied as cause:
+                outcome.set_result([Failure(f"Its process {cause}.")] * len(jobs))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=await_reply, daemon=True).start()
+        return outcome
+
+    def ask_to_stop(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self.channel.send_bytes(b"")
 
     def kill(self) -> None:
         self.process.kill()
@@ -41,50 +59,55 @@ def run_locally(
     mapped: int | None = None,
 ) -> FinishedJobs:
     """Train the jobs in worker processes, as many at a time as cores, memory and disk allow."""
-    memory = USABLE_MEMORY_FRACTION * machine.free_memory()
+    memory = USABLE_MEMORY_FRACTION * machine.free_system_memory()
     queue, workers = deque(seed_groups(jobs, mapped)), dict[int, Worker]()
     if max_workers is None and accelerator_memory() and len(queue) < len(jobs):
         max_workers = 1  # mapped seeds fill the GPU by themselves
     wanted = min(max_workers or machine.usable_cores(), len(queue))
-    core_sets = divide_cores(_worker_count(jobs, wanted, memory), machine.cores())
+    fitting = max(int(memory // min(job.point.memory_bytes for job in jobs)), 1)
+    count, variables = gpu.divide(queue, min(wanted, fitting))
+    if count < wanted:
+        notice(
+            f"Memory allows {count} at a time, not {wanted}. A lower run.replay_size allows more."
+        )
+    variables |= machine.core_share(max(machine.usable_cores() // count, 1))
+    core_sets = divide_cores(count, machine.cores())
     _warn_of_disk(jobs)
-    busy: dict[int, list[Job]] = {}  # by slot, which indexes `workers` and `core_sets` too
+    # By slot, which indexes `workers` and `core_sets` too.
+    busy, outcomes = dict[int, list[Job]](), dict[int, Outcome]()
     try:
         while (queue or busy) and not asked_to_stop():
-            for slot in set(range(len(core_sets))) - busy.keys():
+            for slot in set(range(count)) - busy.keys():
                 if queue and (not busy or _all_fit([*chain(*busy.values(), queue[0])], memory)):
-                    workers[slot] = workers.get(slot) or Worker(core_sets[slot])
+                    workers[slot] = workers.get(slot) or Worker(core_sets[slot], variables)
                     busy[slot] = queue.popleft()
-                    workers[slot].send(busy[slot])
-            ready = connection.wait([workers[slot].channel for slot in busy], POLL_SECONDS)
+                    outcomes[slot] = workers[slot].train(busy[slot])
+            done, _ = futures.wait(outcomes.values(), POLL_SECONDS, futures.FIRST_COMPLETED)
             ended: list[tuple[Job, Failure | None]] = []
-            for slot in [slot for slot in busy if workers[slot].channel in ready]:
-                failures = workers[slot].outcome(busy[slot])
+            # A worker that ends on the signal that stops the sweep has not failed.
+            for slot in [slot for slot in busy if outcomes[slot] in done and not asked_to_stop()]:
+                failures = outcomes.pop(slot).result()
                 ended += zip(busy.pop(slot), failures, strict=True)
                 if any(failures) or not queue:  # a failure may have corrupted the process
                     workers.pop(slot).kill()
             yield ended
-        for slot in busy:
-            workers[slot].process.terminate()  # a run takes this as a request to save and stop
-        for slot in busy:
-            workers[slot].outcome(busy[slot])
-    finally:
-        for worker in workers.values():
-            worker.kill()
+    except KeyboardInterrupt:  # the second one, which does not wait
+        outcomes.clear()
+        raise
+    finally:  # also on an error here, such as a closed terminal
+        try:
+            for slot in outcomes:
+                workers[slot].ask_to_stop()
+            while futures.wait(outcomes.values(), POLL_SECONDS).not_done:
+                pass  # on Windows, Ctrl-C cannot interrupt a wait
+        finally:
+            for worker in workers.values():
+                worker.kill()
 
 
 def divide_cores(count: int, cores: Sequence[int]) -> list[Sequence[int]]:
     """Divide the cores among `count` workers. Robots and users' environments can use several."""
     return [cores[slot % len(cores) :: count] for slot in range(count)]
-
-
-def _worker_count(jobs: Sequence[Job], wanted: int, memory: float) -> int:
-    allowed = max(int(memory // min(job.point.memory_bytes for job in jobs)), 1)
-    if allowed < wanted:
-        notice(
-            f"Memory allows {allowed} at a time, not {wanted}. A lower run.replay_size allows more."
-        )
-    return min(wanted, allowed)
 
 
 def _all_fit(jobs: Sequence[Job], memory: float) -> bool:

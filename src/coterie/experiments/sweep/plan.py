@@ -1,7 +1,9 @@
 """From a sweep's description to its points: every combination that it asks for, seeds aside."""
 
 import itertools
+import math
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -17,6 +19,8 @@ from coterie.runs.folder import Location
 KEYS = ("environments", "algos", "seeds", "grid", "cases")
 DEFAULT_SEEDS = 3  # the fewest that a report gives intervals for
 MAX_SEEDS = 10_000
+MAX_POINTS = 10_000  # each is checked before any is trained
+MAX_RUNS = 100_000
 
 Seeds = int | str | Sequence[int]
 """A count from 0, a range such as "10-19", or the seeds themselves."""
@@ -97,26 +101,49 @@ def plan_sweep(config: Location | None, given: Mapping[str, Any], flags: FlatSet
         and _is_selected(case.get("algo"), given.get("algos"))
     ]
     algo_cases = [{"algo": algo} for algo in table.get("algos", [])]
-    points = [
-        point
-        for case in [*algo_cases, *cases] or [{}]
-        for point in _case_points(case, table, file, flags)
-    ]
-    return SweepPlan(points, _parse_seeds(table.get("seeds", DEFAULT_SEEDS)))
+    cases = [*algo_cases, *cases] or [{}]
+    seeds = _parse_seeds(table.get("seeds", DEFAULT_SEEDS))
+    spans = (_span(case, table, flags) for case in cases)
+    count = sum(len(sources) * math.prod(map(len, axes.values())) for sources, axes in spans)
+    _require_within_limits(count, len(seeds))
+    points = [point for case in cases for point in _case_points(case, table, file, flags)]
+    return SweepPlan(points, seeds)
+
+
+def _require_within_limits(points: int, seeds: int) -> None:
+    if points > MAX_POINTS:
+        count = f"{points:,}" if points < 10**15 else "over 10^15"
+        raise InputError(
+            f"The grid, environments and methods make {count} combinations, and a sweep takes up "
+            f"to {MAX_POINTS:,}. Vary fewer settings at once, or list a sample in sweep.cases."
+        )
+    if points * seeds > MAX_RUNS:
+        raise InputError(
+            f"{points:,} combinations with {seeds:,} seeds make {points * seeds:,} runs, and a "
+            f"sweep takes up to {MAX_RUNS:,}. Use fewer seeds, or split it."
+        )
+
+
+def _span(
+    case: FlatSettings, table: Mapping[str, Any], flags: FlatSettings
+) -> tuple[Sequence[registry.Source], FlatSettings]:
+    """The environments that a case runs on, and the axes of the grid that it leaves open."""
+    environments = [case["environment"]] if "environment" in case else table.get("environments")
+    if not environments:
+        raise InputError(
+            "Name an environment, as in `coterie sweep reference --out runs/first`, or list "
+            "`environments` in the config's [sweep] table. See `coterie list`."
+        )
+    fixed = case | flags
+    return environments, {k: v for k, v in table.get("grid", {}).items() if k not in fixed}
 
 
 def _case_points(
     case: FlatSettings, table: Mapping[str, Any], file: FlatSettings, flags: FlatSettings
 ) -> list[SweepPoint]:
     own = {key: value for key, value in case.items() if key not in ("name", "environment")}
+    environments, axes = _span(case, table, flags)
     names_environment = "environment" in case
-    environments = [case["environment"]] if names_environment else table.get("environments")
-    if not environments:
-        raise InputError(
-            "Name an environment, as in `coterie sweep reference --out runs/first`, or list "
-            "`environments` in the config's [sweep] table. See `coterie list`."
-        )
-    axes = {key: values for key, values in table.get("grid", {}).items() if key not in own | flags}
     grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     name = case.get("name")
     varied = {} if name else {k: v for k, v in own.items() if k != "algo" and k not in flags}
@@ -194,11 +221,11 @@ def _parse_seeds(given: Seeds) -> list[int]:
         seeds = range(int(span[1]), int(span[2]) + 1) if span[2] else range(int(span[1]))
     if not (
         isinstance(seeds, list | tuple | range)
-        and 0 < len(seeds) <= MAX_SEEDS
+        and 0 < len(seeds[: MAX_SEEDS + 1]) <= MAX_SEEDS
         and all(type(seed) is int and 0 <= seed < 2**63 for seed in seeds)
     ):
         raise InputError(
-            f"seeds = {given!r}: give a count from 1 to {MAX_SEEDS:,}, such as 5 for the seeds "
-            "0 to 4, or a range such as 10-19."
+            f"seeds = {reprlib.repr(given)}: give a count from 1 to {MAX_SEEDS:,}, such as 5 "
+            "for the seeds 0 to 4, or a range such as 10-19."
         )
     return list(dict.fromkeys(seeds))
