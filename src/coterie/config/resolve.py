@@ -1,13 +1,12 @@
 """From what a user asks for to a full config: defaults, then recipe, then file, then flags."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from coterie._internal import plugins
-from coterie.config import curricula, recipes
+from coterie.config import curricula, recipes, run_config
 from coterie.config.compatibility import alternatives, incompatibility
-from coterie.config.keys import FlatSettings, prefixed, section
+from coterie.config.keys import FlatSettings, merge, prefixed, section
 from coterie.config.presets import PRESETS, Preset
 from coterie.config.schema import Config, RunSettings, TopLevel
 from coterie.config.validation import check_keys, check_savable, other_learners_keys
@@ -17,8 +16,6 @@ from coterie.errors import InputError, unknown
 from coterie.learners.registry import BUILT_IN, learner_class
 
 LARGE_TEAM = 10  # agents; a user's environment with more gets other defaults
-# A run's own config.toml holds every setting, and so these, which people seldom all write.
-RUN_CONFIG_KEYS = {"recipe", "learner.adam_eps", "learner.reward_scale", "run.checkpoint_seconds"}
 
 
 def resolve(
@@ -26,7 +23,7 @@ def resolve(
 ) -> tuple[Config, Environment]:
     """Decide and check every setting. `source`, if given, overrides the `environment` key."""
     flags = {key: value for key, value in flags.items() if value is not None or key[:4] == "env."}
-    requested = _merge([file, flags])
+    requested = merge([file, flags])
     # The algorithm is loaded first, since a user's own learner may have settings of its own.
     preset = Preset.named(str(requested["algo"])) if requested.get("algo") else None
     check_keys(requested, [*BUILT_IN, *([learner_class(preset.learner, {})] if preset else [])])
@@ -35,11 +32,13 @@ def resolve(
         raise InputError(
             "Name an environment, as in `coterie train reference`. See `coterie list`."
         )
-    name, recipe = registry.name_of(source), _recipe(file, requested)
+    name, recipe = registry.name_of(source), _recipe(requested)
+    if from_run := run_config.is_run_config(file):
+        run_config.require_same_task(file, name, recipe)
 
     built_in = name in registry.DESCRIPTIONS
     env_defaults = recipes.for_any_algorithm(name, recipe) if built_in else []
-    options = section(_merge([*env_defaults, getattr(preset, recipe, {}), requested]), "env")
+    options = section(merge([*env_defaults, getattr(preset, recipe, {}), requested]), "env")
     check_savable(options)
     run = RunSettings.parse(section(requested, "run"), "run.")
     environment = registry.make(source, options, infos=run.infos, workers=run.workers)
@@ -47,20 +46,23 @@ def resolve(
 
     algo = str(requested.get("algo") or recipes.default_algorithm(entry))
     preset = preset or Preset.named(algo)
-    overrides, explicit = _overrides(file, flags, preset)
-    learner = learner_class(preset.learner, section(_merge(overrides), "learner"))
+    if from_run:
+        own = environment.options.model_copy(update=section(file, "env")) if built_in else None
+        own_entry = recipes.entry_for(name, own) if built_in else entry
+        file = run_config.carried_over(file, algo, own_entry, entry)
+    overrides, explicit = _overrides(file, flags, preset, from_run)
+    learner = learner_class(preset.learner, section(merge(overrides), "learner"))
     defaults = recipes.for_preset(entry, recipe, preset, learner.kind)
     if environment.horizon and environment.horizon > run.max_episode_steps:
         defaults.append({"run.max_episode_steps": environment.horizon})
-    merged = _merge([*defaults, *overrides])
+    merged = merge([*defaults, *overrides])
     merged = _drop_unused(merged, other_learners_keys(learner), explicit, algo)
     if _word(merged.get("learner.memory")) == "gru" and "learner.n_step" not in explicit:
         merged.pop("learner.n_step", None)  # a default gives way, since memory needs it to be 1
 
     top = {key: value for key, value in merged.items() if "." not in key}
     top.update(environment=name, algo=plugins.canonical(algo))
-    if "curriculum" in flags or ("curriculum" in top and "stages" not in top):
-        top["stages"] = curricula.stages(str(top["curriculum"]), environment)
+    _decide_stages(top, flags, from_run, environment)
     if "init" in top:
         top["init"] = str(Path(str(top["init"])).expanduser().resolve())
     config = Config(
@@ -80,16 +82,27 @@ def resolve(
     return replace(config, learner=learner.Settings.parse(applicable)), environment
 
 
-def _recipe(file: FlatSettings, requested: FlatSettings) -> str:
+def _recipe(requested: FlatSettings) -> str:
     recipe = _word(requested.get("recipe", "tuned"))
     if recipe not in recipes.RECIPES:
         raise unknown("recipe", recipe, recipes.RECIPES)
-    if file.keys() >= RUN_CONFIG_KEYS and recipe != _word(file["recipe"]):
-        raise InputError(
-            f"This config is a run's own, and holds every setting of the {file['recipe']} recipe, "
-            f"so the {recipe} recipe would change nothing. Name the environment instead."
-        )
     return recipe
+
+
+def _decide_stages(
+    top: FlatSettings, flags: FlatSettings, from_run: bool, environment: Environment
+) -> None:
+    """Make the stages those of the curriculum that the run is to be labelled with."""
+    if "stages" in flags:
+        if "curriculum" in flags:
+            raise InputError("Give a curriculum or stages, not both.")
+        if from_run:
+            top.pop("curriculum", None)
+    elif name := top.get("curriculum"):
+        # A built-in curriculum's stages depend on the environment's options.
+        outdated = from_run and _word(name) in curricula.CURRICULA and section(flags, "env")
+        if "curriculum" in flags or "stages" not in top or outdated:
+            top["stages"] = curricula.stages(str(name), environment)
 
 
 def _recipe_entry(name: str, environment: Environment) -> str:
@@ -101,29 +114,17 @@ def _recipe_entry(name: str, environment: Environment) -> str:
 
 
 def _overrides(
-    file: FlatSettings, flags: FlatSettings, preset: Preset
+    file: FlatSettings, flags: FlatSettings, preset: Preset, from_run: bool
 ) -> tuple[list[FlatSettings], set[str]]:
     """What outranks the recipe, weakest first; and the keys that the user chose for this run."""
     defines = prefixed("learner", preset.defines)
     explicit = {*flags, *(f"learner.{key}" for key in preset.changes())}
     if _word(flags.get("algo", file.get("algo"))) == _word(file.get("algo", flags.get("algo"))):
-        return [defines, file, flags], explicit | (
-            set() if file.keys() >= RUN_CONFIG_KEYS else {*file}
-        )
+        return [defines, file, flags], explicit if from_run else explicit | {*file}
     # A flag replaces the file's algorithm, and with it whatever made that algorithm what it was.
     replaced = PRESETS.get(_word(file["algo"]))
     structure = prefixed("learner", replaced.defines if replaced else {})
     return [{k: v for k, v in file.items() if k not in structure}, defines, flags], explicit
-
-
-def _merge(tables: Iterable[FlatSettings]) -> FlatSettings:
-    """Later tables win."""
-    merged: FlatSettings = {}
-    for table in tables:
-        if "learner.hidden" in table:  # it is for all networks, unless told otherwise alongside
-            merged.pop("learner.critic_hidden", None)
-        merged.update(table)
-    return merged
 
 
 def _drop_unused(
