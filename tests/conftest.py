@@ -5,9 +5,17 @@ from hypothesis import settings
 from tiny_worlds import SMALL_REPLAY
 
 import coterie
+from coterie._internal.compilation_cache import persistent_cache
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cached_compilation():
+    """Also for the tests that compile without a public function."""
+    with persistent_cache():
+        yield
 
 
 @pytest.fixture(scope="session")

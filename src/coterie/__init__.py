@@ -66,6 +66,12 @@ _MODULES = {
     "spec": ["EnvSpec", "Group", "Observation", "Speaker", "View"],
     "training.api": ["resume", "train"],
 }
+# The functions that use JAX, and where they compute.
+_PLACEMENTS: dict[str, Any] = {
+    **dict.fromkeys(["check", "evaluate", "language", "resume", "train", "watch"], "default"),
+    **dict.fromkeys(["export", "load"], "cpu"),
+    **dict.fromkeys(["parallel_env", "reproduce", "sweep"], "later"),
+}
 
 __all__ = ["InputError", "RunError"]
 __all__ += [name for names in _MODULES.values() for name in names]
@@ -74,7 +80,12 @@ __all__ += [name for names in _MODULES.values() for name in names]
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
-            return getattr(import_module(f"coterie.{module}"), name)
+            found = getattr(import_module(f"coterie.{module}"), name)
+            if name in _PLACEMENTS:
+                from coterie._internal.entry_points import entry_point
+
+                found = entry_point(found, _PLACEMENTS[name])
+            return globals().setdefault(name, found)
     raise AttributeError(f"module 'coterie' has no attribute '{name}'")
 
 

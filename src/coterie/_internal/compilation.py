@@ -1,18 +1,15 @@
-"""How Coterie compiles: XLA's options, the persistent cache, and what is kept from fusing."""
+"""How Coterie compiles: XLA's options, and what is kept from fusing."""
 
-import contextlib
 import functools
 import math
-import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 from jaxtyping import Array, PRNGKeyArray
+
+from coterie._internal import jax_settings
 
 CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
@@ -21,23 +18,28 @@ CPU_OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
     "xla_disable_hlo_passes": "cse_barrier_expander",  # so that `barrier` holds through fusion
 }
-CACHE_BYTES = 2**30
-CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '(\w+)'"
 
-# Handing each call to another thread takes longer than a small network does. JAX reads this at its
-# first computation, so a program that has already used JAX keeps what it had.
-jax.config.update("jax_cpu_enable_async_dispatch", False)
+repairing_cache = jax_settings.own_settings
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit`, tuned for small networks and cached between runs."""
-    _enable_cache()
-    return jax.jit(function, compiler_options=_tuning(), **options)
+    """`jax.jit`, tuned for small networks."""
+    tuning = _cpu_options() if jax_settings.platform() == "cpu" else None
+    jitted = jax.jit(function, compiler_options=tuning, **options)
+
+    def call(*arguments: Any) -> Any:
+        if jax_settings.are_defaults():
+            return jitted(*arguments)
+        with jax_settings.applied(jax_settings.DEFAULTS):  # as when a user steps a `parallel_env`
+            return jitted(*arguments)
+
+    call.lower = jitted.lower  # type: ignore[attr-defined]
+    return call
 
 
 def accelerator_memory() -> int:
     """The bytes that JAX may use on its GPU, or 0 if it computes on the CPU."""
-    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+    return (jax_settings.device().memory_stats() or {}).get("bytes_limit", 0)
 
 
 def random_key(*seeds: int) -> PRNGKeyArray:
@@ -58,43 +60,12 @@ def sample_flat(
     return barrier(distribution(key, (math.prod(shape),))).reshape(shape)
 
 
-@contextlib.contextmanager
-def repairing_cache() -> Iterator[None]:
-    """Hide JAX's warnings about the cache, and drop the damaged entries that it never replaces."""
-    show = warnings.showwarning
-
-    def handle(message: Any, *details: Any, **more: Any) -> None:
-        if not (trouble := re.match(CACHE_WARNING, str(message))):
-            show(message, *details, **more)
-        elif trouble[1] == "reading":
-            with contextlib.suppress(OSError):
-                for entry in Path(_enable_cache()).glob(f"{trouble[2]}-*"):
-                    entry.unlink()
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", CACHE_WARNING)
-        warnings.showwarning = handle
-        yield
-
-
 @functools.cache
-def _tuning() -> dict[str, Any] | None:
+def _cpu_options() -> dict[str, Any] | None:
     """XLA retires options from time to time, and refuses any that it does not know."""
-    if jax.default_backend() != "cpu":
-        return None
     try:
-        with repairing_cache():
+        with jax_settings.own_settings("cpu"):
             jax.jit(lambda: (), compiler_options=CPU_OPTIONS).lower().compile()
     except jax.errors.JaxRuntimeError:
         return None
     return CPU_OPTIONS
-
-
-@functools.cache
-def _enable_cache() -> str:
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        folder = platformdirs.user_cache_path("coterie") / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    return jax.config.values["jax_compilation_cache_dir"]

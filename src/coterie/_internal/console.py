@@ -1,12 +1,43 @@
 """Messages for the user. They go to stderr, so that stdout holds results alone."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rich.console import Console
+from rich.segment import Segment
+from rich.text import Text
+
+from coterie._internal.streams import Tolerant, encodable
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
+
+
+class SafeConsole(Console):
+    """Shows any text as text, in any encoding, and goes on when nobody is reading."""
+
+    @property  # type: ignore[misc]
+    def file(self) -> Any:
+        return Tolerant(super().file)
+
+    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
+        """Strings pass through here before they are measured, so tables stay aligned."""
+        return super().render_str(self._printable(text), **options)
+
+    def render(self, *arguments: Any, **options: Any) -> Iterable[Segment]:
+        """Everything passes through here."""
+        for segment in super().render(*arguments, **options):
+            yield (
+                segment if segment.control else segment._replace(text=self._printable(segment.text))
+            )
+
+    def _printable(self, text: str) -> str:
+        escaped = CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+        return encodable(escaped.replace("\\x0d\n", "\n"), self.encoding)
+
 
 # Names and paths are the user's text: never markup, and never broken across lines.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = SafeConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def notice(message: str) -> None:

@@ -1,13 +1,16 @@
 """The command line: it parses arguments, calls the Python API and prints the result."""
 
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError
 
 import coterie
-from coterie._internal.console import console
+from coterie._internal.console import SafeConsole, console
+from coterie._internal.streams import tolerate_closed_output
 from coterie.cli import commands, experiments
+from coterie.cli.arguments import without_rounding
 from coterie.errors import InputError, RunError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -17,12 +20,13 @@ app = App(
     help=coterie.__doc__,
     help_epilogue="Start with: coterie train reference",
     version=coterie.__version__,
+    console=SafeConsole(),
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
 COMMANDS: tuple[Callable[..., object], ...] = (*commands.ALL, *experiments.ALL)
 for order, command in enumerate(COMMANDS):
-    app.command(command, sort_key=order)
+    app.command(without_rounding(command), sort_key=order)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -41,4 +45,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    tolerate_closed_output()
+    # A user's code may raise anything, with any text.
+    sys.excepthook = lambda *error: console.print(
+        "".join(traceback.format_exception(*error)), end=""
+    )
     sys.exit(run(sys.argv[1:]))

@@ -5,17 +5,34 @@ import ctypes
 import os
 import sys
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
+from coterie.config.keys import too_deep
 from coterie.errors import InputError
 
 Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Assignments = Annotated[
     tuple[str, ...], Parameter(name="--set", negative="", show_default=False, json_list=False)
 ]
+
+
+def without_rounding(command: Callable[..., object]) -> Callable[..., object]:
+    """Cyclopts would read `--seed 1.5` as 2. Pass it on as written, for the API to refuse."""
+    for name, kind in command.__annotations__.items():
+        if name != "return" and kind in (int, int | None):
+            command.__annotations__[name] = Annotated[kind, Parameter(converter=_number)]
+    return command
+
+
+def _number(_: object, tokens: Sequence[Token]) -> float:
+    (token,) = tokens
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(token.value)
+    raise ValueError(f"'{token.value}' is not a number.")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -29,7 +46,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         text = text.lower() if text.lower() in ("true", "false") else text
         try:
             settings[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError as error:
+        except RecursionError:
+            raise too_deep(key) from None
+        except ValueError as error:  # also for an integer of thousands of digits
             if text[0] in "[{":
                 raise InputError(
                     f"--set {assignment}: not valid TOML ({error}). Put text in quotes, and the "

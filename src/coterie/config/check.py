@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from coterie._internal.compilation import repairing_cache
 from coterie.config.compatibility import compatible_algorithms
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
@@ -14,7 +13,6 @@ from coterie.envs.check import check_environment
 def check(env: registry.Source, *, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Step an environment briefly: its agents, spaces, speed, fitting algorithms and breaches."""
     config, environment = resolve(env, {}, flatten(settings or {}))
-    with repairing_cache():
-        found = check_environment(environment, max_steps=config.run.max_episode_steps)
+    found = check_environment(environment, max_steps=config.run.max_episode_steps)
     algorithms = compatible_algorithms(environment.spec)
     return {**found, "algorithms": algorithms, "default": config.top.algo}
