@@ -43,7 +43,7 @@ def robots():
 
 
 def score(evaluator, script):
-    return evaluator.score(lambda: script, seed=0)[0]["return_mean"]
+    return evaluator.score(lambda rng: script, seed=0).scores["return_mean"]
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """JAX worlds small enough to learn in a second, each with a known answer."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -118,6 +119,11 @@ def weights(run):
     return {
         name: array.tobytes() for name, array in load_file(Path(run) / "policy.safetensors").items()
     }
+
+
+def forget_after(run, step):
+    kept = [json.dumps(record) + "\n" for record in run.metrics if record["step"] <= step]
+    (run.path / "metrics.jsonl").write_text("".join(kept))
 
 
 def timeless(run):

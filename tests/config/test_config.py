@@ -207,7 +207,7 @@ def test_a_worlds_figure_never_displaces_a_score():
         def measure(self, state):
             return {"return": 99.0, "seconds": 7.0}
 
-    def always_zero():
+    def always_zero(rng):
         return lambda view: (np.tile(np.float32([1, 0]), (len(view.alive), 2, 1)),)
 
     scores, _ = Evaluator(Boastful(), 4, 10).score(always_zero, seed=0)

@@ -18,7 +18,7 @@ def evaluator():
 
 
 def team(speak=lambda goal, time: goal, understand=lambda heard, time: heard):
-    def new_player():
+    def new_player(rng):
         clock = iter(range(100))
 
         def act(view):

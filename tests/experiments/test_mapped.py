@@ -61,7 +61,7 @@ def test_a_mapped_seed_learns_what_it_would_alone_and_resumes_alone(group_sizes,
 def test_seeds_that_stand_at_different_steps_all_reach_the_end(group_sizes, tmp_path):
     runs = coterie.sweep(Roles, seeds=3, mapped=3, out=tmp_path, **TASK)
     shutil.rmtree(runs[0].path / "checkpoint")
-    runs[0].rewind(0)
+    (runs[0].path / "metrics.jsonl").unlink()
     runs = coterie.sweep(Roles, seeds=3, mapped=3, out=tmp_path, **TASK | {"steps": 800})
     assert group_sizes == [3, 1, 2]
     assert [run.metrics[-1]["step"] for run in runs] == [800] * 3

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import tomli_w
+from tiny_worlds import forget_after
 
 import coterie
 from coterie import InputError, Run, RunError, cli
@@ -131,7 +132,7 @@ def test_the_estimate_counts_what_is_left_and_the_same_command_does_only_that(pr
 
     coterie.reproduce("thesis", **asked)
     cut = pretend.pop()
-    cut.rewind(5000)
+    forget_after(cut, 5000)
     cut.set_status("interrupted")
     found = coterie.reproduce("thesis", estimate=True, **asked)
     assert (found["runs"], found["core_seconds"], found["seconds"]) == (1, 8, 8)

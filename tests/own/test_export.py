@@ -1,6 +1,8 @@
 """Exported files, run by ONNX Runtime in a process of its own, beside `coterie.load`."""
 
+import json
 import pickle
+import shutil
 import subprocess
 import sys
 from copy import deepcopy
@@ -188,9 +190,7 @@ def test_a_recorded_policy_acts_as_the_policy_does(case):
     inputs = jax.tree.map(
         lambda x: (3 * rng.random(x.shape)).astype(x.dtype), ((group.zeros(5),), memory)
     )
-    expected, found = jax.jit(lambda *both: [x.greedy(*inputs) for x in both])(
-        saved.policy, recorded
-    )
+    expected, found = jax.jit(lambda *both: [x.act(*inputs) for x in both])(saved.policy, recorded)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
 
 
@@ -209,7 +209,7 @@ def test_speaker_and_listener_agree_with_load(tmp_path):
 def test_the_command_is_quiet_and_exports_the_best_on_request(awkward, tmp_path, capfd):
     assert cli.run(["export", str(awkward.run), f"--out={tmp_path}/new/folder", "--best"]) == 0
     printed = capfd.readouterr()
-    assert printed.err == "" and len(printed.out.splitlines()) == 3
+    assert printed.err == "" and len(printed.out.splitlines()) == 4
     file = tmp_path / "new/folder/scout_1.onnx"
     notes = {note.key: note.value for note in onnx.load(file).metadata_props}
     assert notes["agent"] == "scout/1"
@@ -226,6 +226,28 @@ def test_any_names_give_safe_and_distinct_files_of_one_agent_each(tmp_path):
     stems = [file.stem for file in files.values()]
     assert stems == ["_up", "a_b-3", "a_b", "A_B-2", "agent", "nul_", "é" * 48]
     assert files["nul"].stat().st_size < path.stat().st_size / 4
+
+
+def test_exporting_again_leaves_only_this_teams_files_and_touches_no_others(tmp_path):
+    out = tmp_path / "out"
+    coterie.export(save_team(tmp_path, Group(("a", "b", "B"), VECTOR, MOVE)), out=out)
+    shutil.copy(out / "b.onnx", out / "kept.onnx")
+    (out / "c.onnx").write_text("someone else's")
+    coterie.export(save_team(tmp_path, Group(("a",), VECTOR, MOVE)), out=out)
+    assert sorted(path.name for path in out.iterdir()) == ["a.onnx", "c.onnx", "kept.onnx"]
+
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    with pytest.raises(coterie.InputError, match=r"c\.onnx' is not from an earlier export"):
+        coterie.export(save_team(tmp_path, Group(("d", "c"), VECTOR, MOVE)), out=out)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_the_metadata_is_strict_json(tmp_path):
+    team = save_team(tmp_path, Group(("a",), spaces.Box(-np.inf, 1, (2,)), MOVE))
+    model = onnx.load(coterie.export(team, out=tmp_path)["a"])
+    notes = {note.key: note.value for note in model.metadata_props}
+    space = json.loads(notes["observation_space"], parse_constant=pytest.fail)
+    assert (float(space["low"]), space["high"]) == (-np.inf, 1)
 
 
 def test_a_missing_extra_and_a_bad_folder_are_explained(tmp_path, monkeypatch):

@@ -239,7 +239,7 @@ def test_nan_in_a_jax_world_is_named_by_agent_field_and_step(tmp_path):
 
     with pytest.raises(coterie.RunError, match=r"reward of agent tug_1 .* at step 14\b"):
         train(lambda: Leaky(2, 0.0), tmp_path, 100, TINY)
-    assert SavedPolicy.load(tmp_path).step < 14
+    assert SavedPolicy.read(tmp_path / "policy.safetensors").step < 14
 
 
 @pytest.mark.slow

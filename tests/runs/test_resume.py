@@ -12,7 +12,7 @@ import pytest
 import tomli_w
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
-from tiny_worlds import SMALL, SMALL_REPLAY, timeless, weights
+from tiny_worlds import SMALL, SMALL_REPLAY, forget_after, timeless, weights
 
 import coterie
 from coterie.runs.checkpoint import state_files
@@ -115,7 +115,7 @@ def test_checkpoints_do_not_pile_up(tmp_path):
     assert rows * 8 <= 3 * 512
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_first(number, small_run, tmp_path):
     with pytest.raises(KeyboardInterrupt, match="Saved at step 400"):
         train(tmp_path, 1600, callback=lambda record: os.kill(os.getpid(), number))
@@ -180,11 +180,8 @@ def test_a_run_whose_checkpoint_was_deleted_is_never_trained_over(own_copy):
     assert (weights(own_copy), own_copy.metrics, own_copy.config) == before
 
 
-@pytest.mark.parametrize("steps", [1400, 1600])
-def test_a_length_that_the_checkpoint_has_passed_since_its_last_evaluation_is_refused(
-    own_copy, steps
-):
-    own_copy.rewind(1200)
+def test_a_length_that_the_checkpoint_has_passed_since_its_last_evaluation_is_refused(own_copy):
+    forget_after(own_copy, 1200)
     own_copy.set_status("interrupted")
     with pytest.raises(coterie.InputError, match="has done 1,600"):
-        coterie.resume(own_copy, steps=steps)
+        coterie.resume(own_copy, steps=1400)

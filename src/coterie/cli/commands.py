@@ -8,6 +8,8 @@ import coterie
 from coterie.cli import printing
 from coterie.cli.arguments import Assignments, Flag, parse_assignments, stdout_to_stderr
 
+Actions = Literal["greedy", "sampled"] | None
+
 
 def train(
     env: str | None = None,
@@ -70,18 +72,20 @@ def eval_(
     episodes: int = 100,
     seed: int = 0,
     messages: Literal["normal", "mute", "shuffle"] = "normal",
+    actions: Actions = None,
     best: Flag = False,
     env: str | None = None,
     assignments: Assignments = (),
     json: Flag = False,
 ) -> None:
-    """Score a run's greedy policy.
+    """Score a run's policy.
 
     Args:
         run: The run's folder.
         episodes: How many to play.
         seed: Decides the episodes.
         messages: Let listeners hear their speaker, nothing, or another episode's speaker.
+        actions: By default, the way that the policy records.
         best: Use the policy that evaluated best, not the latest.
         env: Another environment with the same spaces.
         assignments: env.KEY=VALUE, to vary the environment. May be repeated.
@@ -93,6 +97,7 @@ def eval_(
             episodes=episodes,
             seed=seed,
             messages=messages,
+            actions=actions,
             best=best,
             env=env,
             settings=parse_assignments(assignments),
@@ -107,6 +112,7 @@ def watch(
     out: str | None = None,
     seconds: float = 12.0,
     seed: int = 0,
+    actions: Actions = None,
     best: Flag = False,
     env: str | None = None,
     assignments: Assignments = (),
@@ -118,15 +124,24 @@ def watch(
         out: The GIF. By default watch.gif in the run's folder.
         seconds: About how long it plays.
         seed: Decides the episodes.
+        actions: By default, the way that the policy records.
         best: Use the policy that evaluated best, not the latest.
         env: Another environment with the same spaces.
         assignments: env.KEY=VALUE, to vary the environment. May be repeated.
     """
     settings = parse_assignments(assignments)
     path = coterie.watch(
-        run, out=out, seconds=seconds, seed=seed, best=best, env=env, settings=settings
+        run,
+        out=out,
+        seconds=seconds,
+        seed=seed,
+        actions=actions,
+        best=best,
+        env=env,
+        settings=settings,
     )
     printing.files_written([path])
+    _say_actions(run, best, actions)
 
 
 def language(
@@ -168,15 +183,17 @@ def check(env: str, /, *, assignments: Assignments = (), json: Flag = False) -> 
     return 1 if result["error"] else 0
 
 
-def export(run: str, /, *, out: str, best: Flag = False) -> None:
+def export(run: str, /, *, out: str, best: Flag = False, actions: Actions = None) -> None:
     """Write one ONNX file per agent.
 
     Args:
         run: The run's folder, or a policy file.
         out: The folder for the files.
         best: Use the policy that evaluated best, not the latest.
+        actions: By default, the way that the policy records.
     """
-    printing.files_written(coterie.export(run, out=out, best=best).values())
+    printing.files_written(coterie.export(run, out=out, best=best, actions=actions).values())
+    _say_actions(run, best, actions)
 
 
 def list_(*, json: Flag = False) -> None:
@@ -186,6 +203,12 @@ def list_(*, json: Flag = False) -> None:
         json: Print one JSON object.
     """
     (printing.as_json if json else printing.listing)(coterie.listing())
+
+
+def _say_actions(run: str, best: bool, actions: Actions) -> None:
+    from coterie.runs.saved_policy import recorded_actions  # it is slow to import
+
+    printing.line(f"Its actions are {actions or recorded_actions(run, best)}.")
 
 
 ALL = (train, resume, eval_, watch, language, check, export, list_)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Table
 
-from coterie._internal.console import duration, format_number, headline_scores, symbol_name
+from coterie._internal.console import duration, format_number, symbol_name
 from coterie.experiments.text import format_estimate
+from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, caveats, headline_scores, side_name
 
 if TYPE_CHECKING:
     from coterie.runs.folder import Run
@@ -41,7 +42,18 @@ def training_result(run: "Run") -> None:
     if metrics := run.metrics:
         last = metrics[-1]
         training = f"{last['step']:,} steps in {duration(last['seconds'])}"
-        line(f"Done: {headline_scores(last)}, after {training}.", "bold green")
+        warnings = caveats(last, run.config)
+        line(
+            f"Done: {headline_scores(last)}, after {training}.",
+            "bold" if warnings else "bold green",
+        )
+        if "sampled_return" in last:
+            greedy, sampled = (format_number(last[f"{way}_return"]) for way in ACTION_MODES)
+            line(f"Its actions are {last['actions']}: greedy return {greedy}, sampled {sampled}.")
+        elif last.get("actions") == "sampled":
+            line("Its actions are sampled, as an opponent could exploit greedy ones.")
+        for warning in warnings:
+            line(warning, "yellow")
         for agent, speaker in last.get("language", {}).items():
             if speaker.get("constant"):
                 line(f"{agent} is constant: it says one symbol whatever the goal.", "yellow")
@@ -52,10 +64,16 @@ def training_result(run: "Run") -> None:
 
 
 def scores(result: Mapping[str, Any]) -> None:
-    rows = [(name, value) for name, value in result.items() if name != "agent_returns"]
+    rows = [
+        (name, value) for name, value in result.items() if name not in ("agent_returns", "sides")
+    ]
     if len({format_number(value) for value in result["agent_returns"].values()}) > 1:
         rows += [(f"return of {agent}", value) for agent, value in result["agent_returns"].items()]
     table(None, rows)
+    if sides := result.get("sides"):
+        line()
+        by_side = ([side_name(side), side["return_mean"], side[AGAINST_RANDOM]] for side in sides)
+        table(["side", "return", "against random play"], by_side)
 
 
 def language(result: Mapping[str, Any]) -> None:
@@ -65,7 +83,7 @@ def language(result: Mapping[str, Any]) -> None:
         lexicon = zip(speaker["goals"], speaker["matrix"], strict=True)
         rows = ([goal, *(f"{p:.0%}" if p >= 0.005 else "." for p in row)] for goal, row in lexicon)
         table(["goal", *symbols], rows)
-        for title, values in (("greedy", speaker), ("in training", speaker["sampled"])):
+        for title, values in ((result["actions"], speaker), ("in training", speaker["sampled"])):
             if values:
                 pair = (f"{key} {format_number(values[key])}" for key in LANGUAGE_METRICS)
                 line(f"{title}: {', '.join(pair)}")

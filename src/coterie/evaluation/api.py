@@ -15,8 +15,10 @@ from coterie.envs import registry
 from coterie.envs.base import Environment
 from coterie.errors import InputError, unknown
 from coterie.evaluation.cross_play import cross_play
-from coterie.evaluation.evaluator import Evaluator, NewPlayer, greedy_player
+from coterie.evaluation.evaluator import Evaluator
 from coterie.evaluation.language import language_report
+from coterie.evaluation.players import NewPlayer, policy_player
+from coterie.evaluation.scoring import score_policy
 from coterie.evaluation.video import record_frames, save_gif
 from coterie.runs.folder import Location, Run
 from coterie.runs.saved_policy import SavedPolicy
@@ -34,7 +36,7 @@ class OpenedRun(NamedTuple):
 
     @property
     def player(self) -> NewPlayer:
-        return greedy_player(self.saved.policy, self.environment.spec)
+        return policy_player(self.saved.policy, self.environment.spec, self.saved.actions)
 
     @contextlib.contextmanager
     def evaluator(self, episodes: int, seed: int, *, render: bool = False) -> Iterator[Evaluator]:
@@ -50,7 +52,11 @@ class OpenedRun(NamedTuple):
 
 
 def open_run(
-    location: Location, best: bool, env: registry.Source | None, settings: Settings | None
+    location: Location,
+    best: bool,
+    env: registry.Source | None,
+    settings: Settings | None,
+    actions: str | None = None,
 ) -> OpenedRun:
     run = Run.open(location)
     config, changes = run.config, flatten(settings or {})
@@ -60,7 +66,7 @@ def open_run(
                 f"{key} cannot change a trained run. "
                 "Set env.KEY, run.infos or run.max_episode_steps."
             )
-    saved, own = SavedPolicy.load(run, best), config["environment"]
+    saved, own = SavedPolicy.load(run, best, actions), config["environment"]
     source = own if env is None else env
     name = registry.name_of(source)
     if name != own:
@@ -84,22 +90,23 @@ def evaluate(
     episodes: int = 100,
     seed: int = 0,
     messages: str = "normal",
+    actions: str | None = None,
     best: bool = False,
     env: registry.Source | None = None,
     settings: Settings | None = None,
 ) -> dict[str, Any]:
-    """Score a run's greedy policy, on its own environment or on a variation of it.
+    """Score a run's policy, on its own environment or on a variation of it.
 
     `messages` is `normal`, `mute` (listeners hear nothing) or `shuffle` (they hear another
-    episode's speaker).
+    episode's speaker). `actions` is `greedy` or `sampled`; by default, as the policy records.
     """
     if messages not in INTERVENTIONS:
         raise unknown("messages", messages, INTERVENTIONS)
-    opened = open_run(run, best, env, settings)
+    opened = open_run(run, best, env, settings, actions)
     if messages != "normal":
         _require_speakers(opened, f"messages = '{messages}'")
     with opened.evaluator(episodes, seed) as evaluator:
-        return evaluator.score(opened.player, seed, INTERVENTIONS[messages])[0]
+        return score_policy(evaluator, opened.saved, seed, INTERVENTIONS[messages]).scores
 
 
 def watch(
@@ -108,14 +115,15 @@ def watch(
     out: Location | None = None,
     seconds: float = 12.0,
     seed: int = 0,
+    actions: str | None = None,
     best: bool = False,
     env: registry.Source | None = None,
     settings: Settings | None = None,
 ) -> Path:
-    """Write a GIF of a run's greedy policy, by default in its folder. It needs no display."""
+    """Write a GIF of a run's policy, by default in its folder. It needs no display."""
     if not 0 < seconds <= 120:
         raise InputError(f"seconds = {seconds}: give a length above 0 and up to 120.")
-    opened = open_run(run, best, env, settings)
+    opened = open_run(run, best, env, settings, actions)
     folder = opened.run.path if os.access(opened.run, os.W_OK) else Path()
     path = folder / "watch.gif" if out is None else Path(out).expanduser()
     if path.suffix.lower() != ".gif":
@@ -143,8 +151,9 @@ def language(
         (partner := SavedPolicy.load(other, best)).require_compatible(spec)
     with opened.evaluator(episodes, seed) as evaluator:
         report = language_report(evaluator, opened.player, seed)
+        report["actions"] = opened.saved.actions
         if partner:
-            players = (opened.player, greedy_player(partner.policy, spec))
+            players = (opened.player, policy_player(partner.policy, spec, partner.actions))
             report["cross_play"] = cross_play(evaluator, players, seed)
     logged = opened.run.last_record.get("language", {})
     for agent, metrics in report["agents"].items():

@@ -1,32 +1,27 @@
-"""Greedy play, in any environment, and its scores."""
+"""Playing episodes in any environment, and their scores."""
 
-import functools
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from coterie._internal.compilation import compiled
+from coterie._internal.signals import StopRequested
 from coterie.communication.interventions import Intervention, intervene
 from coterie.communication.lexicon import count_symbols
 from coterie.envs.base import Environment, Step
+from coterie.evaluation.players import NewPlayer
 from coterie.losses import team_mean
-from coterie.nets.policy import JointPolicy, Memory, initial_memory, reset_memory
-from coterie.runs.graph_policy import GraphPolicy
-from coterie.spec import Actions, EnvSpec, View
+from coterie.runs.records import INCIDENTS, OWN_KEYS, add_metrics
+from coterie.spec import Actions, AnyArray, View
 
-Player = Callable[[View], Actions]
-"""Acts for all copies of an environment, through one episode of each."""
-NewPlayer = Callable[[], Player]
-"""Gives a player with an empty memory."""
 SymbolCounts = list[Float[np.ndarray, "time goals symbols"]]  # one for each speaker
 
-RESERVED = (
-    *("return", "return_mean", "return_std", "agent_returns", "episode_length", "episodes"),
-    *("step", "seconds", "updates", "stage"),
-)
+
+class Evaluation(NamedTuple):
+    scores: dict[str, Any]
+    said: SymbolCounts
 
 
 class PlayedStep(NamedTuple):
@@ -37,31 +32,19 @@ class PlayedStep(NamedTuple):
     scored: Bool[np.ndarray, "copies agents"]  # who acted, in an episode that is being scored
 
 
-def greedy_player(policy: JointPolicy | GraphPolicy, spec: EnvSpec) -> NewPlayer:
-    policy, sizes = jax.device_put(policy), policy.memory_sizes
-
-    def new_player() -> Player:
-        memory: Memory = ()
-
-        def act(view: View) -> Actions:
-            nonlocal memory
-            memory = memory or initial_memory(spec, sizes, len(view.alive))
-            actions, memory = jax.device_get(_greedy()(policy, view.observations, memory))
-            memory = reset_memory(memory, spec, view.alive)
-            return actions
-
-        return act
-
-    return new_player
-
-
 class Evaluator:
     """Plays the same episodes, as often as asked, with whichever player."""
 
     def __init__(
-        self, environment: Environment, episodes: int, max_steps: int, *, render: bool = False
+        self,
+        environment: Environment,
+        episodes: int,
+        max_steps: int,
+        *,
+        render: bool = False,
+        stop: threading.Event | None = None,
     ) -> None:
-        self.spec, self.episodes = environment.spec, episodes
+        self.spec, self.episodes, self.stop = environment.spec, episodes, stop
         batches = 1 + (episodes - 1) // (1 if render else environment.eval_copies)
         # Shuffling messages takes a second copy.
         self.copies = max(-(-episodes // batches), 1 if render or not self.spec.speakers else 2)
@@ -75,9 +58,13 @@ class Evaluator:
     ) -> Iterator[PlayedStep]:
         """All copies start an episode together, so that short episodes are not over-counted."""
         for first in range(0, self.episodes, self.copies):
-            view = self.env.reset(int(np.random.SeedSequence([seed, first]).generate_state(1)[0]))
-            running, act, time = first + np.arange(self.copies) < self.episodes, new_player(), 0
+            seeds = np.random.SeedSequence([seed, first])
+            view = self.env.reset(int(seeds.generate_state(1)[0]))
+            act = new_player(np.random.default_rng(seeds.spawn(1)[0]))
+            running, time = first + np.arange(self.copies) < self.episodes, 0
             while running.any():
+                if self.stop and self.stop.is_set():
+                    raise StopRequested
                 actions = act(view)
                 sent = (
                     intervene(self.spec, actions, time, intervention) if intervention else actions
@@ -88,53 +75,50 @@ class Evaluator:
 
     def score(
         self, new_player: NewPlayer, seed: int, intervention: Intervention | None = None
-    ) -> tuple[dict[str, Any], SymbolCounts]:
-        """What `eval` prints, and what each speaker said."""
-        batches: list[dict[str, Any]] = []  # sums for each copy's episode
+    ) -> Evaluation:
+        batches: list[dict[tuple[str, str], Any]] = []  # sums for each copy's episode
         said: dict[int, list[np.ndarray]] = {}  # by time
-        for time, view, actions, step, scored in self.play(new_player, seed, intervention):
-            if time == 0:
+        for played in self.play(new_player, seed, intervention):
+            if played.time == 0:
                 batches.append({})
-            sums, running = batches[-1], scored.any(1)
-            rewards = np.where(scored, step.reward, 0).astype(float)
-            ends = running & step.done
-            terms = {
-                "return": team_mean(rewards.T, scored.T),
-                "agent_returns": rewards,
-                "episode_length": running * 1.0,
-                **{k: x * ends for k in ("cut", "diverged") if (x := getattr(step, k)) is not None},
-                **{
-                    _env_metric(name): values * running
-                    for name, values in step.summed_metrics.items()
-                },
-                **{_env_metric(name): values * ends for name, values in step.final_metrics.items()},
-            }
-            sums.update({name: sums.get(name, 0.0) + term for name, term in terms.items()})
-            tables = count_symbols(self.spec, view, actions, scored)
+            for key, term in _terms(played):
+                batches[-1][key] = batches[-1].get(key, 0.0) + term
+            time, tables = (
+                played.time,
+                count_symbols(self.spec, played.view, played.actions, played.scored),
+            )
             said[time] = [*map(np.add, said[time], tables)] if time in said else tables
-        found = {
-            k: np.concatenate([sums[k] for sums in batches])[: self.episodes] for k in batches[0]
-        }
-        returns, by_agent = found.pop("return"), found.pop("agent_returns").mean(0).tolist()
+        found: dict[str, dict[str, np.ndarray]] = {"own": {}, "env": {}}
+        for owner, name in dict.fromkeys(key for sums in batches for key in sums):
+            by_batch = [sums.get((owner, name), np.zeros(self.copies)) for sums in batches]
+            found[owner][name] = np.concatenate(by_batch)[: self.episodes]
+        returns, by_agent = found["own"].pop("return"), found["own"].pop("agent_returns").mean(0)
+        own, env = ({k: float(v.mean(dtype=float)) for k, v in x.items()} for x in found.values())
         scores = {
             "episodes": self.episodes,
             "return_mean": float(returns.mean()),
             "return_std": float(returns.std()),
-            "agent_returns": dict(zip(self.spec.agents, by_agent, strict=True)),
+            "return_sum": float(by_agent.sum()),
+            "agent_returns": dict(zip(self.spec.agents, by_agent.tolist(), strict=True)),
         }
-        means = {k: float(v.mean(dtype=float)) for k, v in found.items()}
-        return scores | means, [np.stack(tables) for tables in zip(*said.values(), strict=True)]
+        by_speaker = [np.stack(tables) for tables in zip(*said.values(), strict=True)]
+        return Evaluation(dict(add_metrics(scores | own, env, "env_", OWN_KEYS)), by_speaker)
 
 
 def main_scores(scores: dict[str, Any]) -> dict[str, float]:
     return {name: scores[name] for name in ("return_mean", "success") if name in scores}
 
 
-def _env_metric(name: str) -> str:
-    """The name for an environment's own metric, which must displace none of Coterie's."""
-    return f"env_{name}" if name in RESERVED else name
-
-
-@functools.cache
-def _greedy() -> Callable[..., Any]:
-    return compiled(lambda policy, *inputs: policy.greedy(*inputs))
+def _terms(played: PlayedStep) -> Iterator[tuple[tuple[str, str], AnyArray]]:
+    """What a step adds to each copy's sums: Coterie's own, and the environment's."""
+    step, running = played.step, played.scored.any(1)
+    rewards, ends = np.where(played.scored, step.reward, 0).astype(float), running & step.done
+    yield ("own", "return"), team_mean(rewards.T, played.scored.T)
+    yield ("own", "agent_returns"), rewards
+    yield ("own", "episode_length"), running * 1.0
+    for name in INCIDENTS:
+        if (flags := getattr(step, name)) is not None:
+            yield ("own", name), flags * ends
+    for metrics, counted in ((step.summed_metrics, running), (step.final_metrics, ends)):
+        for name, values in metrics.items():
+            yield ("env", name), np.where(counted, values, 0)

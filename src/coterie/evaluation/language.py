@@ -7,7 +7,8 @@ import numpy as np
 
 from coterie.communication.interventions import INTERVENTIONS, Intervention, swap_symbol
 from coterie.communication.lexicon import lexicon_metrics, mutual_information
-from coterie.evaluation.evaluator import Evaluator, NewPlayer, main_scores
+from coterie.evaluation.evaluator import Evaluator, main_scores
+from coterie.evaluation.players import NewPlayer
 from coterie.spec import Actions
 
 UNINFORMATIVE = 0.05  # bits
@@ -16,7 +17,7 @@ IGNORED = 0.01  # a message that changes the others' actions by less is not list
 
 def language_report(evaluator: Evaluator, player: NewPlayer, seed: int) -> dict[str, Any]:
     played = {name: evaluator.score(player, seed, how) for name, how in INTERVENTIONS.items()}
-    speakers = zip(evaluator.spec.speakers, played["normal"][1], strict=True)
+    speakers = zip(evaluator.spec.speakers, played["normal"].said, strict=True)
     agents, findings = {}, []
     for index, (speaker, said) in enumerate(speakers):
         per_step, weights = [mutual_information(table) for table in said], said.sum((1, 2))

@@ -1,4 +1,4 @@
-"""From greedy play to an animation."""
+"""From play to an animation."""
 
 import io
 import math
@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from coterie.evaluation.evaluator import Evaluator, NewPlayer
+from coterie.evaluation.evaluator import Evaluator
+from coterie.evaluation.players import NewPlayer
 from coterie.runs.files import write_output
 
 MAX_FPS = 50  # browsers slow down any GIF that asks for more

@@ -15,17 +15,47 @@ MAX_STEM = 48  # characters, of up to four bytes each
 DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # names that Windows reserves
 
 
-def export(run: Location, *, out: Location, best: bool = False) -> dict[str, Path]:
-    """Write each agent's greedy policy into the folder `out`, and give the files by agent."""
+def export(
+    run: Location, *, out: Location, best: bool = False, actions: str | None = None
+) -> dict[str, Path]:
+    """Write each agent's policy into the folder `out`, and give the files by agent.
+
+    It replaces an earlier export there. `actions` is `greedy` or `sampled`; by default, as the
+    policy records.
+    """
     if find_spec("onnx") is None:
         raise InputError("Exporting needs ONNX. Install it with: pip install 'coterie[onnx]'")
     from coterie.exporting.agent import agent_model
 
-    saved, folder = SavedPolicy.load(run, best), Path(out).expanduser()
+    saved, folder = SavedPolicy.load(run, best, actions), Path(out).expanduser()
     paths = {agent: folder / f"{stem}.onnx" for agent, stem in _stems(saved.spec.agents).items()}
-    for agent, path in paths.items():
-        write_output(path, agent_model(saved, agent).SerializeToString())
+    models = {path: agent_model(saved, agent, path.name) for agent, path in paths.items()}
+    earlier = [*filter(_is_export, folder.glob("*.onnx"))]
+    for path in models:
+        if path.exists() and not any(map(path.samefile, earlier)):
+            raise InputError(
+                f"'{path}' is not from an earlier export, and nothing was changed. "
+                "Move it, or choose another folder."
+            )
+    for path, model in models.items():
+        write_output(path, model.SerializeToString())
+    for path in earlier:
+        if not any(map(path.samefile, models)):
+            path.unlink()
     return paths
+
+
+def _is_export(path: Path) -> bool:
+    """Whether `export` wrote this file, under this name. A renamed copy is its user's."""
+    import onnx
+
+    try:
+        model = onnx.load(path, load_external_data=False)
+    except Exception:
+        return False
+    notes = {entry.key: entry.value for entry in model.metadata_props}
+    written_as = notes.get("file", f"{_safe(notes.get('agent', ''))}.onnx")
+    return model.producer_name == "coterie" and path.name == written_as
 
 
 def _stems(agents: Sequence[str]) -> dict[str, str]:

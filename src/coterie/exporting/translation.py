@@ -66,14 +66,22 @@ def to_onnx(
     function: Callable[..., Sequence[Any]],
     inputs: Mapping[str, jax.ShapeDtypeStruct],
     outputs: Sequence[str],
+    random_size: int = 0,
 ) -> onnx.ModelProto:
-    """`function` of one example, as a model whose inputs and outputs lead with a batch axis."""
+    """`function` of one example, as a model whose inputs and outputs lead with a batch axis.
+
+    With a `random_size`, it also takes that many fresh uniform numbers, and as many normal ones.
+    """
+    random = [jax.ShapeDtypeStruct((random_size,), np.float32)] * 2 if random_size else []
     (batch,) = jax.export.symbolic_shape(BATCH)
     with jax.enable_x64():  # spaces hold int64 and float64, though networks never do
-        batched = [jax.ShapeDtypeStruct((batch, *x.shape), x.dtype) for x in inputs.values()]
+        batched = [
+            jax.ShapeDtypeStruct((batch, *x.shape), x.dtype) for x in (*inputs.values(), *random)
+        ]
         traced = jax.make_jaxpr(jax.vmap(function))(*batched)
     graph = GraphBuilder(batch, first_input=next(iter(inputs)))
-    results = interpret(traced, list(inputs), graph.constant, graph.translate)
+    arguments = [*inputs, *(graph.random(random_size) if random else ())]
+    results = interpret(traced, arguments, graph.constant, graph.translate)
     for name, result in zip(outputs, results, strict=True):
         graph.nodes.append(helper.make_node("Identity", [result], [name]))
     graph.prune(outputs)
@@ -123,6 +131,12 @@ class GraphBuilder:
                 needed.update(node.input)
         self.nodes = [node for node in self.nodes if needed.intersection(node.output)]
         self.constants = [constant for constant in self.constants if constant.name in needed]
+
+    def random(self, size: int) -> tuple[Value, Value]:
+        """Uniform numbers strictly between 0 and 1, and standard normal ones."""
+        like = self.node("ConstantOfShape", self.shape((self.batch, size)))
+        uniform = self.node("RandomUniformLike", like, low=1e-20, high=1 - 1e-7)
+        return uniform, self.node("RandomNormalLike", like)
 
     def integers(self, values: Any) -> Value:
         return self.constant(values, np.int64)

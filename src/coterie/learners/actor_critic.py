@@ -93,6 +93,8 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
     def target(self, state: Any, batch: Batch, td: TDInputs, key: PRNGKeyArray) -> CriticValues:
         """It returns the TD target y, on which the critics are regressed."""
 
+    squashed = False  # whether the actors' noise goes inside their tanh
+
     @abstractmethod
     def actor_loss(
         self, state: Any, features: BatchFeatures, batch: Batch, key: PRNGKeyArray
@@ -115,7 +117,13 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
     def policy_networks(self, rng: np.random.Generator) -> tuple[Actor, ...]:
         config, per_branch = self.network_config(rng), issubclass(self.critic_class, BranchCritic)
         return tuple(
-            Actor(group, config, per_branch=per_branch, initial_std=self.initial_std)
+            Actor(
+                group,
+                config,
+                per_branch=per_branch,
+                initial_std=self.initial_std,
+                squashed=self.squashed,
+            )
             for group in self.spec.groups
         )
 

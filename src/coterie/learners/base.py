@@ -85,6 +85,11 @@ class Learner(ABC, Generic[SettingsType]):
         return None
 
     @property
+    def stochastic(self) -> bool:
+        """Whether it optimises the return of sampled actions, which greedy ones may not reach."""
+        return self.kind == "on-policy"
+
+    @property
     def team_reward(self) -> bool:
         """Whether it averages the agents' rewards into one."""
         return bool(self.critic_class and self.critic_class.team_reward)

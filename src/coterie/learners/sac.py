@@ -69,6 +69,7 @@ class SAC(ActorCritic[SACSettings]):
     Settings = SACSettings
     metrics = (*ActorCritic.metrics, "entropy")
     initial_std = 0.5
+    squashed = stochastic = True
 
     def init(self, rng: np.random.Generator) -> SACState:
         start = math.log(self.settings.temperature)

@@ -19,12 +19,14 @@ class Actor(PolicyNetwork):
     """From features to a distribution of actions.
 
     With an `initial_std` it also learns the standard deviation of its moves, starting there.
+    If `squashed`, that noise goes inside the tanh, as in SAC.
     """
 
     extractor: FeatureExtractor
     nets: tuple[FeedForward, ...]  # one for the whole action, or one for each branch
     branches: tuple[Branch, ...] = eqx.field(static=True)
     initial_std: float = eqx.field(static=True)
+    squashed: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -33,9 +35,10 @@ class Actor(PolicyNetwork):
         *,
         per_branch: bool = False,
         initial_std: float = 0.0,
+        squashed: bool = False,
     ) -> None:
         self.extractor = FeatureExtractor(group, config)
-        self.branches, self.initial_std = group.branches, initial_std
+        self.branches, self.initial_std, self.squashed = group.branches, initial_std, squashed
         widths = [b.size * b.count for b in group.branches] if per_branch else [group.action_size]
         inputs, sharing = self.extractor.size, config.sharing(group)
         self.nets = tuple(
@@ -58,6 +61,13 @@ class Actor(PolicyNetwork):
 
     def greedy(self, features: Features, mask: ActionMask) -> Action:
         return self(features, mask).mode()
+
+    @property
+    def can_sample(self) -> bool:
+        return bool(self.initial_std) or any(branch.discrete for branch in self.branches)
+
+    def sampled(self, features: Features, mask: ActionMask, noise: Action) -> Action:
+        return self(features, mask).with_noise(noise, squashed=self.squashed)
 
     def hidden(self, features: Features, action: Action) -> Array:
         return jnp.concatenate([net.hidden(features) for net in self.nets], axis=-1)

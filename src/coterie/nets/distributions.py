@@ -1,5 +1,6 @@
 """The distribution of actions: tanh for moves, Gumbel-softmax for choices (thesis §4.2)."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -29,12 +30,27 @@ class ActionDistribution(NamedTuple):
 
     @property
     def continuous(self) -> Bool[np.ndarray, " width"]:
-        """Which columns are moves."""
-        return np.concatenate([np.full(b.size * b.count, not b.discrete) for b in self.branches])
+        return move_columns(tuple(self.branches))
 
     def mode(self) -> Action:
         """The greedy action."""
         return self._by_branch(lambda b: one_hot_argmax(self._logits(b)), self._mean)
+
+    def with_noise(self, noise: Action, *, squashed: bool = False) -> Action:
+        """A sample, given Gumbel noise for choices and standard normal noise for moves.
+
+        `squashed` puts a move's noise inside its tanh, as SAC does.
+        """
+        offset = noise * (0.0 if self.log_std is None else jnp.exp(self.log_std))
+        noisy = self._replace(outputs=self.outputs + noise)
+
+        def move(branch: Branch) -> Array:
+            shift = offset[..., branch.columns]
+            if squashed:
+                return jnp.tanh(self._outputs(branch) + shift)
+            return jnp.clip(self._mean(branch) + shift, -1, 1)
+
+        return self._by_branch(lambda b: one_hot_argmax(noisy._logits(b)), move)
 
     def sample(self, key: PRNGKeyArray, noise: Action | None = None) -> Action:
         """Choices by Gumbel-softmax; moves plus `noise`, unclipped. Both are differentiable."""
@@ -123,6 +139,11 @@ class ActionDistribution(NamedTuple):
     ) -> Action:
         pieces = [(choice if branch.discrete else move)(branch) for branch in self.branches]
         return jnp.concatenate([x.reshape(*self.outputs.shape[:-1], -1) for x in pieces], axis=-1)
+
+
+@functools.cache
+def move_columns(branches: tuple[Branch, ...]) -> Bool[np.ndarray, " width"]:
+    return np.concatenate([np.full(b.size * b.count, not b.discrete) for b in branches])
 
 
 def one_hot_argmax(logits: Array) -> Array:

@@ -7,13 +7,14 @@ from typing import NamedTuple, TypeVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from coterie.nets.distributions import Action, ActionMask
+from coterie.nets.distributions import Action, ActionMask, move_columns
 from coterie.nets.encoders.extractor import FeatureExtractor, Features
 from coterie.nets.normalisation import ObservationNormaliser, filled
 from coterie.nets.per_agent import select_agent
-from coterie.spec import Actions, EnvSpec, Observation
+from coterie.spec import Actions, EnvSpec, Group, Observation
 
 Tree = TypeVar("Tree")
 Memory = tuple[Float[Array, "copies agents size"] | None, ...]  # one for each group
@@ -30,6 +31,15 @@ class PolicyNetwork(eqx.Module):
 
     @abstractmethod
     def greedy(self, features: Features, mask: ActionMask) -> Action: ...
+
+    @property
+    def can_sample(self) -> bool:
+        """Whether `sampled` differs from `greedy`."""
+        return False
+
+    def sampled(self, features: Features, mask: ActionMask, noise: Action) -> Action:
+        """The action that some `sample_noise` gives."""
+        return self.greedy(features, mask)
 
     @abstractmethod
     def hidden(self, features: Features, action: Action) -> Float[Array, "agents ... hidden_size"]:
@@ -49,10 +59,22 @@ class JointPolicy(NamedTuple):
     def memory_sizes(self) -> list[int]:
         return [network.extractor.memory_size for network in self.networks]
 
-    def greedy(self, observations: Sequence[Observation], memory: Memory) -> tuple[Actions, Memory]:
+    @property
+    def can_sample(self) -> bool:
+        return any(network.can_sample for network in self.networks)
+
+    def act(
+        self, observations: Sequence[Observation], memory: Memory, noise: Actions | None = None
+    ) -> tuple[Actions, Memory]:
+        """Greedy actions or, given `sample_noise`, sampled ones."""
         features, masks, memory = self.extract_features(observations, memory)
-        groups = zip(self.networks, features, masks, strict=True)
-        return swap_axes(tuple(network.greedy(x, mask) for network, x, mask in groups)), memory
+        actions = tuple(
+            network.greedy(features[g], masks[g])
+            if noise is None
+            else network.sampled(features[g], masks[g], swap_axes(noise[g]))
+            for g, network in enumerate(self.networks)
+        )
+        return swap_axes(actions), memory
 
     def extract_features(
         self, observations: Sequence[Observation], memory: Memory
@@ -67,6 +89,17 @@ class JointPolicy(NamedTuple):
     def single_agent(self, group: int, index: int) -> "JointPolicy":
         """The policy of one agent, as a team of one."""
         return select_agent(JointPolicy((self.networks[group],), (self.normalisers[group],)), index)
+
+
+def sample_noise(spec: EnvSpec, copies: int, rng: np.random.Generator) -> Actions:
+    """Standard normal noise for each move, and Gumbel noise for each option of a choice."""
+
+    def for_group(group: Group) -> np.ndarray:
+        shape = (copies, group.size, group.action_size)
+        normal, gumbel = rng.standard_normal(shape), rng.gumbel(size=shape)
+        return np.where(move_columns(group.branches), normal, gumbel).astype(np.float32)
+
+    return tuple(map(for_group, spec.groups))
 
 
 def initial_memory(spec: EnvSpec, sizes: Sequence[int], copies: int) -> Memory:

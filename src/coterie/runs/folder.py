@@ -109,12 +109,6 @@ class Run:
         except (OSError, ValueError):
             return {"state": "running"}
 
-    def policy_file(self, best: bool = False) -> Path:
-        path = self.path / (BEST if best else POLICY)
-        if not path.is_file():
-            raise InputError(f"'{self.path}' has no {path.name} yet. Let it train further.")
-        return path
-
     @property
     def code(self) -> dict[str, str]:
         """The fingerprints that identify this run in sweeps and reports."""
@@ -142,10 +136,9 @@ class Run:
         with (self.path / METRICS).open("ab") as file:
             file.write(_line(record))
 
-    def rewind(self, step: int) -> None:
-        """Forget the evaluations after `step`, which training is about to repeat."""
-        kept = b"".join(_line(record) for record in self.metrics if record["step"] <= step)
-        write_atomically(self.path / METRICS, kept)
+    def drop_unfinished_line(self) -> None:
+        """So that the next record does not join what a crash left behind."""
+        write_atomically(self.path / METRICS, b"".join(map(_line, self.metrics)))
 
 
 def identity_fingerprints(fingerprints: Mapping[str, str]) -> dict[str, str]:

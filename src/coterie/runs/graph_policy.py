@@ -20,7 +20,8 @@ class GroupGraph(TypedDict):
     """How one agent of a group acts: weights, observation and memory in; action and memory out."""
 
     graph: Graph
-    weights: list[str]  # the names of the saved arrays that the graph takes
+    sampling_graph: Graph | None  # takes noise as well; None if the team is deterministic
+    weights: list[str]  # the names of the saved arrays that the graphs take
     shapes: list[list[int]]  # for one agent. An array of another shape has a row for each agent
     memory_size: int
 
@@ -33,17 +34,23 @@ def _trace_group(policy: JointPolicy, spec: EnvSpec, group: int) -> GroupGraph:
     size, single = policy.memory_sizes[group], policy.single_agent(group, 0)
     observation = jax.tree.map(lambda x: x[0], spec.groups[group].zeros())
     memory = np.zeros(size, np.float32) if size else None
-    examples, structure = jax.tree.flatten((single, observation, memory))
 
-    def act(*arrays: Array) -> list[Array]:
-        own, *inputs = jax.tree.unflatten(structure, arrays)
-        return jax.tree.leaves(act_alone(own, *inputs))
+    def trace(noise: np.ndarray | None) -> Graph:
+        examples, structure = jax.tree.flatten((single, observation, memory, noise))
+        return trace_graph(
+            lambda *arrays: jax.tree.leaves(act_alone(*jax.tree.unflatten(structure, arrays))),
+            *examples,
+        )
 
     names = to_arrays(policy.networks[group], f"networks/{group}/")
     names |= to_arrays(policy.normalisers[group], f"normalisers/{group}/")
-    shapes = [list(weights.shape) for weights in jax.tree.leaves(single)]
+    noise = np.zeros(spec.groups[group].action_size, np.float32)
     return GroupGraph(
-        graph=trace_graph(act, *examples), weights=[*names], shapes=shapes, memory_size=size
+        graph=trace(None),
+        sampling_graph=trace(noise) if policy.can_sample else None,
+        weights=[*names],
+        shapes=[list(weights.shape) for weights in jax.tree.leaves(single)],
+        memory_size=size,
     )
 
 
@@ -67,8 +74,15 @@ class GraphPolicy(eqx.Module):
     def memory_sizes(self) -> list[int]:
         return [group_graph["memory_size"] for group_graph in self.graphs]
 
-    def greedy(self, observations: Sequence[Observation], memory: Memory) -> tuple[Actions, Memory]:
-        groups = zip(self.graphs, self.weights, observations, memory, strict=True)
+    @property
+    def can_sample(self) -> bool:
+        return self.graphs[0]["sampling_graph"] is not None
+
+    def act(
+        self, observations: Sequence[Observation], memory: Memory, noise: Actions | None = None
+    ) -> tuple[Actions, Memory]:
+        by_group = noise or (None,) * len(self.weights)
+        groups = zip(self.graphs, self.weights, observations, memory, by_group, strict=True)
         actions, memory = zip(*(_act(*group) for group in groups), strict=True)
         return actions, memory
 
@@ -82,11 +96,14 @@ class GraphPolicy(eqx.Module):
 
 
 def act_alone(
-    policy: JointPolicy | GraphPolicy, observation: Observation, memory: Array | None
+    policy: JointPolicy | GraphPolicy,
+    observation: Observation,
+    memory: Array | None,
+    noise: Array | None,
 ) -> tuple[Array, Array | None]:
     """A `single_agent`'s action and next memory, without the axes over copies and agents."""
-    inputs = jax.tree.map(lambda x: x[None, None], ((observation,), (memory,)))
-    outputs = policy.greedy(*inputs)
+    inputs = ((observation,), (memory,), None if noise is None else (noise,))
+    outputs = policy.act(*jax.tree.map(lambda x: x[None, None], inputs))
     if (agents := outputs[0][0].shape[1]) != 1:
         raise InputError(
             f"A policy network gives {agents} actions for one agent, so it has an array with a row "
@@ -97,9 +114,12 @@ def act_alone(
 
 
 def _act(group_graph: GroupGraph, weights: list[Array], *inputs: Any) -> tuple[Array, Array | None]:
+    graph = group_graph["graph"] if inputs[-1] is None else group_graph["sampling_graph"]
+    assert graph, "only a policy that can sample is given noise"
+
     def one_agent(weights: list[Array], inputs: Any) -> list[Array]:
         own = [x.reshape(shape) for x, shape in zip(weights, group_graph["shapes"], strict=True)]
-        return run_graph(group_graph["graph"], *own, *jax.tree.leaves(inputs))
+        return run_graph(graph, *own, *jax.tree.leaves(inputs))
 
     axes = [
         None if list(x.shape) == s else 0

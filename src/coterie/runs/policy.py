@@ -11,45 +11,55 @@ from jax.flatten_util import ravel_pytree
 
 from coterie._internal.compilation import compiled, repairing_cache
 from coterie.errors import InputError, unknown
-from coterie.nets.policy import Memory, initial_memory
+from coterie.nets.policy import Memory, initial_memory, sample_noise
 from coterie.runs.folder import Location
 from coterie.runs.saved_policy import SavedPolicy
-from coterie.spec import Group, Observation
+from coterie.spec import Actions, Group, Observation
 from coterie.spec.observations import MASK_KEY
 from coterie.spec.spaces import SpaceMismatch
 
 
-def load(run: Location, *, best: bool = False) -> "Policy":
-    """The policy in a run's folder, or in a policy file alone."""
-    return Policy(SavedPolicy.load(run, best))
+def load(
+    run: Location, *, best: bool = False, actions: str | None = None, seed: int | None = None
+) -> "Policy":
+    """The policy in a run's folder, or in a policy file alone.
+
+    `actions` is `greedy` or `sampled`; by default it acts in the way that it records.
+    `seed` makes its samples repeatable.
+    """
+    return Policy(SavedPolicy.load(run, best, actions), seed)
 
 
 class Policy:
-    """Greedy and decentralised: each agent's action depends on its own observations alone.
+    """Decentralised: each agent's action depends on its own observations alone.
 
     Passing an array to JAX costs about as much as a small network does. So the weights are
     compiled in, and all else but images is one flat array each way, of which we keep views.
     """
 
-    def __init__(self, saved: SavedPolicy) -> None:
+    def __init__(self, saved: SavedPolicy, seed: int | None = None) -> None:
+        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+            raise InputError(f"seed = {seed!r}: give a whole number, 0 or more.")
+        self.actions, self._rng = saved.actions, np.random.default_rng(seed)
         self.spec, self.agents = saved.spec, list(saved.spec.agents)
         self._indices = {agent: saved.spec.locate(agent) for agent in self.agents}
         self._lock = threading.Lock()  # calls share the flat arrays
 
         policy, zeros = jax.device_put(saved.policy), [group.zeros(1) for group in self.spec.groups]
         numbers = [seen._replace(images=()) for seen in zeros]
-        layout = (numbers, initial_memory(self.spec, policy.memory_sizes, 1))
+        noise = self.spec.zero_actions(1) if self.actions == "sampled" else None
+        layout = (numbers, initial_memory(self.spec, policy.memory_sizes, 1), noise)
         self._images = [seen.images for seen in zeros]
 
-        def unpack(row: Any, images: Any) -> tuple[tuple[Observation, ...], Memory]:
-            seen, memory = _unflatten(row, layout)
-            return tuple(s._replace(images=i) for s, i in zip(seen, images, strict=True)), memory
+        def unpack(row: Any, images: Any) -> tuple[list[Observation], Memory, Actions | None]:
+            seen, memory, noise = _unflatten(row, layout)
+            return [s._replace(images=i) for s, i in zip(seen, images, strict=True)], memory, noise
 
         def act(row: Any, images: Any) -> Any:
-            return ravel_pytree(policy.greedy(*unpack(row, images)))[0]
+            return ravel_pytree(policy.act(*unpack(row, images)))[0]
 
         self._inputs = _flat_zeros(layout)
-        self._observations, self._memory = unpack(self._inputs, self._images)
+        self._observations, self._memory, self._noise = unpack(self._inputs, self._images)
         results = ([np.zeros((1, g.size, g.action_size)) for g in self.spec.groups], self._memory)
         self._outputs = _flat_zeros(results)
         self._actions, self._next_memory = _unflatten(self._outputs, results)
@@ -74,6 +84,11 @@ class Policy:
         with self._lock:
             for agent, observation in observations.items():
                 self._write_observation(agent, observation, infos)
+            if self._noise:
+                for slot, new in zip(
+                    self._noise, sample_noise(self.spec, 1, self._rng), strict=True
+                ):
+                    slot[:] = new
             self._outputs[:] = self._act(self._inputs, self._images)
             return {agent: self._read_action(agent) for agent in observations}
 

@@ -5,18 +5,28 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, TypedDict
 
+from coterie._internal.console import format_number
+
 ActionMode = Literal["greedy", "sampled"]
 ACTION_MODES: tuple[ActionMode, ...] = ("greedy", "sampled")
 AGAINST_RANDOM = "return_against_random"
+MAX_MEASURED_SIDES = 4  # against random play, since each costs a whole evaluation
 
+# Episodes that end abnormally, by the name of their flag in a step and of their count in a record.
+INCIDENTS = {
+    "cut": "were cut at run.max_episode_steps",
+    "diverged": "ended as their simulation diverged",
+}
+LEARNER_KEYS = frozenset(
+    {"critic_loss", "actor_loss", "entropy", "saturation", "fact_loss", "extra_loss"}
+)
 # Coterie's own keys. An environment's metric with such a name gets the prefix `env_`.
-OWN_KEYS = frozenset(
+OWN_KEYS = LEARNER_KEYS | frozenset(
     {
         *("step", "seconds", "episodes", "updates", "stage", "actions", "episode_length"),
         *("return", "return_mean", "return_std", "return_sum", "agent_returns"),
         *("greedy_return", "sampled_return", "sides", AGAINST_RANDOM),
         *("train_return", "train_last_reward", "cut", "diverged", "eval_cut", "eval_diverged"),
-        *("critic_loss", "actor_loss", "entropy", "saturation", "fact_loss", "extra_loss"),
         *("language", "determinant", "consistency", "sampled_determinant", "sampled_consistency"),
     }
 )
@@ -48,6 +58,19 @@ def side_name(side: Side) -> str:
     return f"{first} and {len(rest)} more" if len(rest) > 1 else " and ".join(side["agents"])
 
 
+def headline_scores(record: Mapping[str, Any]) -> str:
+    def of_side(side: Side) -> str:
+        against = format_number(side["return_against_random"])
+        return f"{side_name(side)} {format_number(side['return_mean'])} ({against} against random)"
+
+    parts = [f"return {format_number(record['return_mean'])}"]
+    if "sides" in record:
+        parts = [*map(of_side, record["sides"][:MAX_MEASURED_SIDES])]
+    if "success" in record:
+        parts.append(f"success {record['success']:.2f}")
+    return "  ".join(parts)
+
+
 def add_metrics(
     record: Mapping[str, Any], more: Mapping[str, Any], prefix: str, reserved: Collection[str] = ()
 ) -> Record:
@@ -71,7 +94,7 @@ def caveats(record: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
             f"The curriculum ended in stage {record['stage']} of 0 to {stages - 1}, so training "
             "never reached the full task, on which it is scored."
         )
-    for key, what in (("cut", "were cut at run.max_episode_steps"), ("diverged", "diverged")):
+    for key, what in INCIDENTS.items():
         counts = [f"{record[key]:,.0f} in training"] if record.get(key) else []
         counts += (
             [f"{record[f'eval_{key}']:.0%} in evaluation"] if record.get(f"eval_{key}") else []

@@ -6,17 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie._internal import plugins
-from coterie.errors import InputError
+from coterie._internal.console import notice
+from coterie.errors import InputError, unknown
 from coterie.learners.base import Learner
 from coterie.learners.registry import BUILT_IN, LEARNERS, learner_class
 from coterie.nets.policy import JointPolicy
 from coterie.runs.files import Arrays, DamagedFile, load_arrays, save_arrays
-from coterie.runs.folder import Location, Run
+from coterie.runs.folder import BEST, POLICY, Location, Run
 from coterie.runs.graph_policy import GraphPolicy, trace_policy
+from coterie.runs.records import ACTION_MODES, ActionMode
 from coterie.runs.trees import from_arrays, to_arrays
 from coterie.spec import EnvSpec, Group
 
 RETRAIN = "Use the environment that it was trained on, or train anew."
+
+NOTES = ("step", "trained", "actions", "sides", "score", "score_basis")  # saved as they are
 
 Architecture = dict[str, Any]  # how to rebuild a policy around its arrays
 
@@ -33,30 +37,45 @@ class SavedPolicy(NamedTuple):
     spec: EnvSpec
     architecture: Architecture
     step: int = 0
-    score: float | None = None  # its mean return, if it was evaluated
+    trained: bool = True  # whether its networks have had an update
+    actions: ActionMode = "greedy"  # the way that it should act
+    sides: tuple[tuple[str, ...], ...] = ()  # each side's agents, in a game that has sides
+    score: float | None = None  # if it was evaluated
+    score_basis: str | None = None  # scores can be compared only where this is the same
 
     def save(self, path: Path) -> None:
         metadata = {
             **self.architecture,
             "groups": [group.to_json() for group in self.spec.groups],
             "interchangeable": self.spec.interchangeable,
-            "step": self.step,
-            "score": self.score,
+            **{name: getattr(self, name) for name in NOTES},
         }
         save_arrays(path, self.arrays(), metadata)
 
     @classmethod
-    def load(cls, location: Location, best: bool = False) -> "SavedPolicy":
+    def load(
+        cls, location: Location, best: bool = False, actions: str | None = None
+    ) -> "SavedPolicy":
+        """A run's policy or a policy file, for use. `actions` overrides the way that it records."""
         path = Path(location).expanduser()
         if not path.exists():
             raise InputError(f"There is no '{path}'. Give a run's folder or a policy file.")
-        arrays, metadata = load_arrays(Run(path).policy_file(best) if path.is_dir() else path)
+        saved = _policy_of(Run(path), BEST if best else POLICY) if path.is_dir() else cls.read(path)
+        if not saved.trained:
+            notice(f"The policy in '{path}' is untrained: its networks were never updated.")
+        return saved if actions is None else saved._acting(actions)
+
+    @classmethod
+    def read(cls, path: Path) -> "SavedPolicy":
+        arrays, metadata = load_arrays(path)
         if "groups" not in metadata:
             raise InputError(f"'{path}' is not a policy. Give a run's policy.safetensors.")
         groups = tuple(Group.from_json(group) for group in metadata.pop("groups"))
         spec = EnvSpec(groups, interchangeable=metadata.pop("interchangeable"))
-        step, score = metadata.pop("step"), metadata.pop("score")
-        return cls(_rebuild(metadata, spec, arrays, path), spec, metadata, step, score)
+        notes = {name: metadata.pop(name) for name in NOTES if name in metadata}
+        notes.setdefault("trained", notes["step"] > 0)  # all that format version 1 tells
+        notes["sides"] = tuple(map(tuple, notes.get("sides", ())))
+        return cls(_rebuild(metadata, spec, arrays, path), spec, metadata, **notes)
 
     def arrays(self) -> Arrays:
         if isinstance(self.policy, JointPolicy):
@@ -82,6 +101,36 @@ class SavedPolicy(NamedTuple):
                     )
         if self.spec.agents != spec.agents:
             raise InputError(f"The agents were in the order {self.spec.agents}. {RETRAIN}")
+
+    def _acting(self, actions: str) -> "SavedPolicy":
+        if actions not in ACTION_MODES:
+            raise unknown("actions", actions, ACTION_MODES)
+        if actions == "sampled" and not self.policy.can_sample:
+            raise InputError(
+                "actions = 'sampled' needs a policy that is a distribution, and this one is "
+                "deterministic. PPO and SAC train one that is, as DDPG does for discrete actions."
+            )
+        return self._replace(actions=actions)
+
+
+def recorded_actions(location: Location, best: bool) -> ActionMode:
+    path = Path(location).expanduser()
+    _, metadata = load_arrays(path / (BEST if best else POLICY) if path.is_dir() else path)
+    return metadata.get("actions", "greedy")
+
+
+def _policy_of(run: Run, name: str) -> SavedPolicy:
+    """Refuses a run that ended before it learned, unless that was all that it was asked to do."""
+    state, error, path = run.status["state"], run.status.get("error"), run.path / name
+    saved = SavedPolicy.read(path) if path.is_file() else None
+    why = f"Its state is '{state}'" + (f": {error.rstrip('.')}." if error else ".")
+    if saved is None:
+        raise InputError(f"'{run}' has no {name}. {why}")
+    if not saved.trained and state != "finished":
+        raise InputError(f"'{run}' has no trained policy. {why} Continue with `coterie resume`.")
+    if state == "failed":
+        notice(f"Using the last good policy of '{run}', from step {saved.step:,}. {why}")
+    return saved
 
 
 def _rebuild(

@@ -94,7 +94,7 @@ def resuming(run: Run, steps: int | None, env: registry.Source | None) -> Iterat
         _require_resumable(run, saved, resolved)
         if (run.path / POLICY).exists():
             with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
-                SavedPolicy.load(run).require_compatible(environment.spec)
+                SavedPolicy.read(run.path / POLICY).require_compatible(environment.spec)
         source = resolved.top.environment if env is None else env
         run.report_code_changes(resolved.fingerprints(source))
         trainer = Trainer(resolved, environment, source)
@@ -104,7 +104,7 @@ def resuming(run: Run, steps: int | None, env: registry.Source | None) -> Iterat
 
 
 def _require_resumable(run: Run, saved: int | None, config: Config) -> None:
-    """Refuse what would train over a run from its start, or end it with no last evaluation."""
+    """Refuse what would train over a run from its start, or end it before where it is."""
     steps, copies = config.top.steps, config.run.envs
     recorded = max((record["step"] for record in run.metrics), default=0)
     if saved is None and recorded:
@@ -113,7 +113,7 @@ def _require_resumable(run: Run, saved: int | None, config: Config) -> None:
             "start from its networks, train with --config on its config.toml and --init on it."
         )
     reached, end = max(recorded, (saved or 0) * copies), math.ceil(steps / copies) * copies
-    if end < reached or end == reached > recorded:
+    if end < reached:
         raise InputError(
             f"steps = {steps:,}, but '{run}' has done {reached:,}. It counts from the run's "
             "start, so give a larger number."

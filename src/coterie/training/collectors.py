@@ -17,10 +17,10 @@ from coterie.errors import RunError
 from coterie.nets.policy import JointPolicy, Memory
 from coterie.runs.checkpoint import Checkpoint
 from coterie.runs.files import Arrays
+from coterie.runs.records import INCIDENTS
 from coterie.runs.trees import from_arrays
 from coterie.spec import Actions, View
 from coterie.training.curriculum import Curriculum, CurriculumState
-from coterie.training.health import INCIDENTS
 from coterie.training.loop import Loop, LoopState, Worlds
 
 ENV_PREFIX = "simulator/"  # starts the names of a host environment's arrays in a checkpoint

@@ -8,13 +8,8 @@ import numpy as np
 from coterie._internal.console import notice
 from coterie.errors import RunError
 from coterie.runs.folder import Run
+from coterie.runs.records import INCIDENTS
 from coterie.training.loop import Loop, LoopState
-
-# Episodes that end abnormally are counted under these names.
-INCIDENTS = {
-    "cut": "An episode did not end by run.max_episode_steps and was cut. See `cut` in the metrics.",
-    "diverged": "A simulation diverged and its episode was ended. See `diverged` in the metrics.",
-}
 
 
 class HealthChecks:
@@ -27,7 +22,7 @@ class HealthChecks:
         if self.team_reward and state.metric_sums.rewards_differ:
             self._report_once("The agents' rewards differ, and this algorithm uses their mean.")
         for name in +incidents:
-            self._report_once(INCIDENTS[name])
+            self._report_once(f"Some episodes {INCIDENTS[name]}. See `{name}` in the metrics.")
         if state.stage:
             last = state.stage == len(self.config.top.stages)
             self._report_once(

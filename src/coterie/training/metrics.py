@@ -10,10 +10,10 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from coterie.communication.lexicon import count_symbols, lexicon_metrics, speaker_means
 from coterie.envs.base import Step
-from coterie.evaluation.evaluator import SymbolCounts
+from coterie.evaluation.evaluator import Evaluation
 from coterie.learners.state import Metrics
 from coterie.losses import team_mean
-from coterie.runs.records import Record
+from coterie.runs.records import INCIDENTS, LEARNER_KEYS, OWN_KEYS, Record, add_metrics
 from coterie.spec import Actions, EnvSpec, View
 
 
@@ -54,28 +54,25 @@ class MetricSums(NamedTuple):
     def cleared(self) -> "MetricSums":
         return self._replace(recent=jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.recent))
 
-    def means(self) -> Record:
-        """Of training since the last evaluation. What has not happened yet is left out."""
-        recent = jax.device_get(self.recent)
-        means = Record()
+    def record(self, spec: EnvSpec, evaluation: Evaluation, own: Mapping[str, Any]) -> Record:
+        """`own`, an evaluation, and means of any training since the one before."""
+        recent, scores = jax.device_get(self.recent), dict(evaluation.scores)
+        del scores["episodes"]  # a record's are those of training
+        shares = {f"eval_{name}": scores.pop(name) for name in INCIDENTS if name in scores}
+        record = {**own, **scores, **shares}
         if episodes := recent["episodes"]:
-            means |= {f"train_{k}": float(recent[k] / episodes) for k in ("return", "last_reward")}
-        if updates := recent["updates"]:
-            means |= {name: float(total / updates) for name, total in recent["learner"].items()}
-        return means
-
-    def language(self, spec: EnvSpec, evaluated: SymbolCounts) -> dict[str, Any]:
-        """The lexicons of an evaluation's greedy play, and of the symbols sampled in training."""
-        if not spec.speakers:
-            return {}
-        greedy = [lexicon_metrics(counts.sum(0)) for counts in evaluated]
-        sampled = [lexicon_metrics(counts) for counts in jax.device_get(self.recent["symbols"])]
-        speakers = zip(spec.speakers, greedy, sampled, strict=True)
-        return {
-            **speaker_means(greedy),
-            **speaker_means(sampled, "sampled_"),
-            "language": {s.agent: {**ours, "sampled": other} for s, ours, other in speakers},
-        }
+            record |= {f"train_{k}": float(recent[k] / episodes) for k in ("return", "last_reward")}
+        if spec.speakers:
+            evaluated = [lexicon_metrics(counts.sum(0)) for counts in evaluation.said]
+            sampled = [lexicon_metrics(counts) for counts in recent["symbols"]]
+            speakers = zip(spec.speakers, evaluated, sampled, strict=True)
+            record |= speaker_means(evaluated) | speaker_means(sampled, "sampled_")
+            record["language"] = {
+                s.agent: {**ours, "sampled": other} for s, ours, other in speakers
+            }
+        updates = recent["updates"]
+        means = {k: float(total / updates) for k, total in recent["learner"].items() if updates}
+        return add_metrics(record, means, "learner_", OWN_KEYS - LEARNER_KEYS)
 
     def _plus(self, new: Mapping[str, Any]) -> dict[str, Any]:
         sums = {name: jax.tree.map(jnp.add, self.recent[name], new[name]) for name in new}

@@ -29,7 +29,7 @@ def train_together(trainers: Sequence[Trainer], runs: Sequence[Run]) -> None:
         asked_to_stop = stack.enter_context(signals.deferred())
         by_round: dict[int, list[Trainer]] = {}
         for trainer, run in zip(trainers, runs, strict=True):
-            stack.enter_context(trainer.session(run, share_with=trainers[0]))
+            stack.enter_context(trainer.session(run, asked_to_stop, share_with=trainers[0]))
             by_round.setdefault(trainer.rounds, []).append(trainer)
         for members in by_round.values():
             outcome = "interrupted"
@@ -73,7 +73,7 @@ class MultiSeedTrainer(Runner):
         for member in self.members:
             member.check()
 
-    def evaluate(self) -> Record:
+    def evaluate(self) -> Record | None:
         records = [member.evaluate() for member in self.members]
         self.state = self.state._replace(metric_sums=self.state.metric_sums.cleared())
         return records[0]

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from rich import progress
 
-from coterie._internal.console import console, duration, headline_scores
+from coterie._internal.console import console, duration
+from coterie.runs.records import headline_scores
 
 LINE_SECONDS = 10
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import shlex
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,10 +19,12 @@ from coterie.envs import registry
 from coterie.envs.base import Environment
 from coterie.envs.world import World
 from coterie.errors import InputError, RunError
-from coterie.evaluation.evaluator import Evaluator, greedy_player
+from coterie.evaluation.evaluator import Evaluator
+from coterie.evaluation.scoring import score_best_way, score_policy
+from coterie.evaluation.sides import sides_in_random_play
 from coterie.runs.checkpoint import Checkpoint, Checkpointer
-from coterie.runs.folder import CHECKPOINT, POLICY, Run
-from coterie.runs.records import Record
+from coterie.runs.folder import CHECKPOINT, Run
+from coterie.runs.records import Record, score_key
 from coterie.runs.saved_policy import SavedPolicy, architecture_of
 from coterie.runs.trees import TreeMismatch, to_arrays
 from coterie.training.collectors import Collector, HostCollector, WorldCollector
@@ -38,6 +41,7 @@ Callback = Callable[[Record], object]
 
 EPISODE_COUNTS = (2, 4, 8, 16, 32)  # few, since each has copies and compiled code of its own
 TRAINED_PER_EPISODE = 24  # training episodes for each one that is evaluated
+PROBE_STEPS = 2500  # of random play, to find a game's sides
 
 
 class Trainer(Runner):
@@ -86,7 +90,7 @@ class Trainer(Runner):
         with (
             repairing_cache(),
             signals.deferred() as asked_to_stop,
-            self.session(run),
+            self.session(run, asked_to_stop),
             Progress(title, self.steps, self.total_rounds * self.loop.copies, shown) as progress,
         ):
             if self.total_rounds < self.loop.first_update:
@@ -98,15 +102,19 @@ class Trainer(Runner):
             raise KeyboardInterrupt(f"Saved at step {self.steps:,}. Continue with: {again}")
 
     @contextlib.contextmanager
-    def session(self, run: Run, share_with: "Trainer | None" = None) -> Iterator[None]:
+    def session(
+        self, run: Run, stop: threading.Event, share_with: "Trainer | None" = None
+    ) -> Iterator[None]:
         """Open all that training needs. It may use another seed's collector and evaluators."""
         self.run, steps, settings = run, self.config.top.steps, self.config.run
         self.checkpointer = Checkpointer(run.path / CHECKPOINT, self.loop.buffer)
-        self.health, self.policy_saved_at = HealthChecks(self.loop, run), -1
+        self.health, self.probed = HealthChecks(self.loop, run), 0
         with self._recording_failure(), contextlib.ExitStack() as stack:
             if share_with is None or share_with is self:
                 self.collector = stack.enter_context(contextlib.closing(self._collector()))
-                self.evaluator = functools.cache(lambda n: stack.enter_context(self._evaluator(n)))
+                self.evaluator = functools.cache(
+                    lambda n: stack.enter_context(self._evaluator(n, stop))
+                )
             else:
                 self.collector, self.evaluator = share_with.collector, share_with.evaluator
             self._restore(self.checkpointer.load())
@@ -114,7 +122,7 @@ class Trainer(Runner):
                 run.set_status("running")  # first, or a crash could leave it finished too soon
                 if run.config.get("steps") != steps:
                     run.write_config(run.config | {"steps": steps})
-                self.logger = Logger(run, self.steps, settings.tensorboard)
+                self.logger = Logger(run, settings.tensorboard)
             stack.callback(self.logger.close)
             if self.checkpointer.latest is None:
                 self.save()
@@ -127,35 +135,64 @@ class Trainer(Runner):
     def check(self) -> None:
         self.health.check(self.state, self.collector.incidents)
 
-    def evaluate(self) -> Record:
-        state, spec = self.state, self.loop.spec
-        evaluator = self.evaluator(self._eval_episodes())
-        # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
-        seed = 2**63 + self.config.top.seed
-        scores, said = evaluator.score(greedy_player(state.learner.joint_policy, spec), seed)
-        clock = {"step": self.steps, "seconds": round(time.monotonic() - self.started, 3)}
-        sums, stage = state.metric_sums, {} if state.stage is None else {"stage": state.stage}
-        counts = {"episodes": int(sums.episodes), "updates": int(state.learner.updates), **stage}
-        del scores["episodes"]  # a record's are those of training
-        record = Record(clock | counts | scores | sums.means() | sums.language(spec, said))
-        record |= self.collector.incidents
-        self.state = state._replace(metric_sums=state.metric_sums.cleared())
-        with self._writing():
-            self.logger.log(record, self._policy(record["return_mean"]))
-        self.policy_saved_at = self.rounds
+    def evaluate(self) -> Record | None:
+        record = self._evaluate() if self.steps > self.logger.last_record.get("step", 0) else None
+        self.state = self.state._replace(metric_sums=self.state.metric_sums.cleared())
         return record
 
     def save(self) -> None:
         arrays = to_arrays(self.state._replace(storage={}), "state/") | self.collector.snapshot()
         metadata = {"seconds": time.monotonic() - self.started, "mishaps": self.collector.incidents}
         with self._writing():
-            if self.policy_saved_at != self.rounds:
-                self._policy().save(self.run.path / POLICY)
+            self.logger.save_policy(self._policy())
             self.checkpointer.save(Checkpoint(self.rounds, arrays, metadata, self.state.storage))
 
-    def _policy(self, score: float | None = None) -> SavedPolicy:
-        policy = self.state.learner.joint_policy
-        return SavedPolicy(policy, self.loop.spec, self.architecture, self.steps, score)
+    def _evaluate(self) -> Record:
+        state, evaluator = self.state, self.evaluator(self._eval_episodes())
+        # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
+        seed, stochastic = 2**63 + self.config.top.seed, self.loop.learner.stochastic
+        saved = self._policy()
+        if not saved.sides and state.metric_sums.rewards_differ and self.probed < PROBE_STEPS:
+            self.probed = min(self.steps, PROBE_STEPS)
+            saved = saved._replace(sides=sides_in_random_play(evaluator, self.probed))
+        evaluation = score_best_way(evaluator, saved, seed, stochastic=stochastic)
+        record = state.metric_sums.record(self.loop.spec, evaluation, self._counts())
+        key = score_key(record)
+        saved = self._policy(record)._replace(
+            score=record[key], score_basis=f"{key} over {evaluator.episodes} episodes"
+        )
+        is_best = self.logger.is_best(
+            saved, lambda best: score_policy(evaluator, best, seed).scores[key]
+        )
+        with self._writing():
+            self.logger.log(record, saved, is_best)
+        return record
+
+    def _counts(self) -> dict[str, Any]:
+        state = self.state
+        return {
+            "step": self.steps,
+            "seconds": round(time.monotonic() - self.started, 3),
+            "episodes": int(state.metric_sums.episodes),
+            "updates": int(state.learner.updates),
+            **({} if state.stage is None else {"stage": state.stage}),
+            **self.collector.incidents,
+        }
+
+    def _policy(self, record: Record | None = None) -> SavedPolicy:
+        """It acts as this record, or else the latest, says that it should."""
+        learner, record = self.state.learner, record or self.logger.last_record
+        policy = jax.tree.map(np.array, learner.joint_policy)  # a copy, since the state is donated
+        unscored = "sampled" if self.loop.learner.stochastic and policy.can_sample else "greedy"
+        return SavedPolicy(
+            policy,
+            self.loop.spec,
+            self.architecture,
+            self.steps,
+            trained=bool(learner.updates),
+            actions=record.get("actions", unscored),
+            sides=tuple(tuple(side["agents"]) for side in record.get("sides", ())),
+        )
 
     def _restore(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint is None:
@@ -182,9 +219,11 @@ class Trainer(Runner):
             return WorldCollector(self.loop, self.environment, self.curriculum)
         return HostCollector(self.loop, self.environment, self.state.learner.joint_policy)
 
-    def _evaluator(self, episodes: int) -> contextlib.closing[Evaluator]:
+    def _evaluator(
+        self, episodes: int, stop: threading.Event | None = None
+    ) -> contextlib.closing[Evaluator]:
         longest = self.config.run.max_episode_steps
-        return contextlib.closing(Evaluator(self.environment, episodes, longest))
+        return contextlib.closing(Evaluator(self.environment, episodes, longest, stop=stop))
 
     def _eval_episodes(self) -> int:
         """For the evaluation that is due. Long episodes would cost more than the training did."""

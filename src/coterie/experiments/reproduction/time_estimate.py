@@ -14,7 +14,7 @@ from coterie._internal import machine
 from coterie._internal.compilation import repairing_cache
 from coterie._internal.console import console, duration
 from coterie.config.resolve import resolve
-from coterie.evaluation.evaluator import greedy_player
+from coterie.evaluation.players import policy_player
 from coterie.experiments.sweep.folders import existing_runs, resume_identity
 from coterie.experiments.sweep.plan import SweepPlan
 from coterie.runs.folder import Run
@@ -47,7 +47,7 @@ class TimedTrainer(Trainer):
         longest, policy = self.config.run.max_episode_steps, self.state.learner.joint_policy
         length = min(self.environment.horizon or longest, longest)
         with self._evaluator(self._eval_episodes()) as evaluator:
-            eval_steps = evaluator.play(greedy_player(policy, self.loop.spec), seed=0)
+            eval_steps = evaluator.play(policy_player(policy, self.loop.spec), seed=0)
             timestamps = [time.monotonic() for _ in itertools.islice(eval_steps, TIMED_EVAL_STEPS)]
         # Timed from the end of the first step, which compiles.
         per_step = (timestamps[-1] - timestamps[0]) / max(len(timestamps) - 1, 1)

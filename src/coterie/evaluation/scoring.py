@@ -1,0 +1,65 @@
+"""Scoring a policy: in the way that it acts, by side, and choosing that way."""
+
+import numpy as np
+
+from coterie.communication.interventions import Intervention
+from coterie.evaluation.evaluator import Evaluation, Evaluator
+from coterie.evaluation.players import mixed_team, policy_player, random_player
+from coterie.evaluation.sides import sides_in_scores
+from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, MAX_MEASURED_SIDES, ActionMode, Side
+from coterie.runs.saved_policy import SavedPolicy
+
+
+def score_policy(
+    evaluator: Evaluator, saved: SavedPolicy, seed: int, intervention: Intervention | None = None
+) -> Evaluation:
+    """What `eval` prints. In a game with sides, each also plays against random opponents."""
+    spec = evaluator.spec
+    player = policy_player(saved.policy, spec, saved.actions)
+    scores, said = evaluator.score(player, seed, intervention)
+    scores["actions"] = saved.actions
+
+    def mean_return(returns: dict[str, float], agents: tuple[str, ...]) -> float:
+        return float(np.mean([returns[agent] for agent in agents]))
+
+    def against_random(agents: tuple[str, ...]) -> float:
+        team = mixed_team(spec, (random_player(spec), player), np.isin(spec.agents, agents))
+        return mean_return(
+            evaluator.score(team, seed, intervention).scores["agent_returns"], agents
+        )
+
+    if sides := saved.sides or sides_in_scores(scores):
+        measured = {agents: against_random(agents) for agents in sides[:MAX_MEASURED_SIDES]}
+        scores[AGAINST_RANDOM] = float(np.mean([*measured.values()]))
+        scores["sides"] = [
+            Side(
+                agents=list(agents),
+                return_mean=mean_return(scores["agent_returns"], agents),
+                return_against_random=measured.get(agents),
+            )
+            for agents in sides
+        ]
+    return Evaluation(scores, said)
+
+
+def score_best_way(
+    evaluator: Evaluator, saved: SavedPolicy, seed: int, *, stochastic: bool
+) -> Evaluation:
+    """Score a policy in the way that it should act, which the scores name as `actions`.
+
+    A `stochastic` policy is scored both ways, and the higher return decides. In a game with sides
+    any policy that can sample does, as an opponent can exploit a predictable one.
+    """
+    found: dict[ActionMode, Evaluation] = {}
+    if not saved.sides:
+        found["greedy"] = score_policy(evaluator, saved._replace(actions="greedy"), seed)
+        saved = saved._replace(sides=sides_in_scores(found["greedy"].scores))
+    if saved.sides:
+        way: ActionMode = "sampled" if saved.policy.can_sample else "greedy"
+        return found.get(way) or score_policy(evaluator, saved._replace(actions=way), seed)
+    if not (stochastic and saved.policy.can_sample):
+        return found["greedy"]
+    found["sampled"] = score_policy(evaluator, saved._replace(actions="sampled"), seed)
+    returns = {f"{way}_return": found[way].scores["return_mean"] for way in ACTION_MODES}
+    scores, said = max(found.values(), key=lambda evaluation: evaluation.scores["return_mean"])
+    return Evaluation(scores | returns, said)
