@@ -12,6 +12,7 @@ from coterie.errors import InputError
 
 Path = tuple[str | int, ...]
 LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+MAX_DEPTH = 32
 
 
 class SpaceMismatch(InputError):
@@ -20,6 +21,8 @@ class SpaceMismatch(InputError):
 
 def leaves(space: Space, path: Path = (), root: str = "the space") -> Iterator[tuple[Path, Any]]:
     """Each space inside `space` that is not a Dict or Tuple, with the keys that lead to it."""
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"{root} is nested beyond the limit of {MAX_DEPTH} levels. Flatten it.")
     if isinstance(space, spaces.Dict):
         for key, child in space.items():
             yield from leaves(child, (*path, key), root)

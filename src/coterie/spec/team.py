@@ -8,11 +8,12 @@ from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
-from coterie.errors import InputError
+from coterie.errors import InputError, unknown
 from coterie.spec.actions import ActionCodec, Branch
-from coterie.spec.observations import ObservationCodec
+from coterie.spec.limits import check_agent_count, check_spaces, check_team_size
+from coterie.spec.observations import MASK_KEY, ObservationCodec
 from coterie.spec.spaces import space_from_json, space_to_json
 from coterie.spec.timestep import Actions, Observation, View
 
@@ -27,6 +28,13 @@ class Group:
     masks: Literal["observation", "info"] | None = None  # where the environment puts action masks
     max_pixels: int = 128 * 128  # larger images are scaled down to this area
 
+    def __post_init__(self) -> None:
+        if isinstance(self.agents, str) or not self.agents:
+            raise InputError(f"A group's agents are {self.agents!r}: give a tuple of names.")
+        if self.masks not in (None, "observation", "info"):
+            raise unknown("masks", str(self.masks), ("observation", "info"))
+        check_spaces(self.agents[0], self.observation_space, self.action_space)
+
     @property
     def size(self) -> int:
         return len(self.agents)
@@ -38,6 +46,12 @@ class Group:
     @cached_property
     def action_codec(self) -> ActionCodec:
         return ActionCodec(self.action_space)
+
+    @property
+    def mask_space(self) -> Space | None:
+        """The action mask's part of the observation space, if it has one."""
+        space = self.observation_space
+        return space.spaces.get(MASK_KEY) if isinstance(space, spaces.Dict) else None
 
     @property
     def vector_size(self) -> int:
@@ -84,13 +98,14 @@ class Group:
         )
 
 
-def group_agents(spaces: Mapping[str, tuple[Space, Space]]) -> tuple[Group, ...]:
+def group_agents(declared: Mapping[str, tuple[Space, Space]]) -> tuple[Group, ...]:
     """Group the agents whose observation and action spaces are identical."""
     members: dict[str, list[str]] = {}
-    for agent, pair in spaces.items():
+    for agent, pair in declared.items():
+        check_spaces(agent, *pair)
         # Gymnasium's own equality would let bounds differ a little.
         members.setdefault(json.dumps([space_to_json(s) for s in pair]), []).append(agent)
-    return tuple(Group(tuple(agents), *spaces[agents[0]]) for agents in members.values())
+    return tuple(Group(tuple(agents), *declared[agents[0]]) for agents in members.values())
 
 
 class Speaker(NamedTuple):
@@ -116,6 +131,9 @@ class EnvSpec:
     visible_facts: int = 0  # how many of the leading facts an agent could read off its images
 
     def __post_init__(self) -> None:
+        check_agent_count(len(self.agents))
+        sizes = (g.size * (g.vector_size + g.action_size + self.facts_size) for g in self.groups)
+        check_team_size(self.state_size + sum(sizes))
         if self.credit is not None:
             self._check_credit(self.credit)
 

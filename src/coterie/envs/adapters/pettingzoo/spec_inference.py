@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 
 from coterie.envs.adapters.pettingzoo.results import RandomStep, flat_state, unchecked_play
 from coterie.envs.adapters.pettingzoo.speakers import declared_speakers
 from coterie.errors import InputError, unknown
 from coterie.spec import EnvSpec, Group
-from coterie.spec.observations import MASK_KEY
+from coterie.spec.limits import check_agent_count
 from coterie.spec.spaces import SpaceMismatch, leaves
 from coterie.spec.team import group_agents
 
@@ -31,6 +31,7 @@ def infer_spec(env: Any, infos: Sequence[str]) -> tuple[EnvSpec, float]:
 
     Bad values are left for `check` and training to report.
     """
+    check_agent_count(len(env.possible_agents))
     ids = {str(agent): agent for agent in env.possible_agents}  # these need not be strings
     groups = group_agents({name: _declared_spaces(env, agent) for name, agent in ids.items()})
     group_by_name = {name: group for group in groups for name in group.agents}
@@ -80,8 +81,7 @@ def _is_inherited(env: Any, method: str) -> bool:
 def _mask_location(group: Group, masks: dict[str, Any]) -> Any:
     if not group.action_codec.mask_size:
         return None
-    space = group.observation_space
-    if isinstance(space, spaces.Dict) and MASK_KEY in space.spaces:
+    if group.mask_space is not None:
         return "observation"
     # Agents that have yet to join will presumably do as the others do.
     locations = [masks[agent] for agent in group.agents if agent in masks] or masks.values()
