@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from coterie.envs.robots import Jitter, Robot, Senses
-from coterie.errors import InputError
+from coterie.errors import InputError, RunError
 
 # Two unit masses on a rail, the second riding on the first, and a ball that nothing drives.
 SLEDS = """
@@ -139,3 +139,37 @@ def test_the_example_swimmer_swims_when_a_wave_runs_down_it():
         step = vector_env.step((2 * (wave.reshape(2, 2, 3) - angles),))
         view, total = step.view, total + step.reward[:, 0]
     assert total[0] > 20 and total[1] < -20
+
+
+def crates(memory, height):
+    """The sleds, and twelve crates that drop onto a floor."""
+    crate = '<freejoint/><geom type="box" size=".1 .1 .1" contype="1"/>'
+    bodies = "".join(f'<body pos="{x} 9 {height}">{crate}</body>' for x in range(12))
+    floor = '<geom type="plane" size="5 5 1" contype="1"/>'
+    mjcf = SLEDS.replace('gravity="0 0 0" ', "").replace("<geom/>", '<geom conaffinity="0"/>')
+    return mjcf.replace("<worldbody>", f'<size memory="{memory}"/><worldbody>{floor}{bodies}')
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("memory", "height", "error", "reason"),
+    [
+        ("48K", 0.3, RunError, "CNSTRFULL: Insufficient arena memory"),
+        ("16K", 0.3, RunError, "out of memory|CONTACTFULL"),
+        ("48K", 0.09, InputError, "Insufficient arena memory"),
+        ("1K", 0.3, InputError, "out of memory"),
+    ],
+)
+def test_a_full_arena_stops_with_mujocos_reason(
+    memory, height, error, reason, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(error, match=reason):
+        run(sleds(crates(memory, height)), 5)
+    assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
+
+
+def test_with_enough_memory_the_crates_land():
+    robot = sleds(crates("1M", 0.3))
+    state = dict(zip(robot.state_names, run(robot, 9)[-1].view.state[0], strict=True))
+    assert state["joint_0.position[2]"] == pytest.approx(0.1, abs=0.01)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import mujoco
-import numpy as np
 
 from coterie.errors import InputError, unknown
 
@@ -129,7 +128,7 @@ def assign_joints(graph: JointGraph, partition: Sequence[Sequence[str]]) -> dict
 
 
 def _joints(model: mujoco.MjModel) -> Iterator[Joint]:
-    qpos, qvel = np.append(model.jnt_qposadr, model.nq), np.append(model.jnt_dofadr, model.nv)
+    qpos, qvel = [*model.jnt_qposadr, model.nq], [*model.jnt_dofadr, model.nv]
     for index, body in enumerate(model.jnt_bodyid.tolist()):
         yield Joint(
             model.joint(index).name or f"joint_{index}",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import mujoco
 
+from coterie.envs.robots.diagnostics import Silence, arena_problem
 from coterie.errors import InputError
 
 
@@ -24,11 +25,16 @@ def parse_mjcf(source: str | Path) -> mujoco.MjSpec:
 
 
 def load_model(source: str | Path) -> mujoco.MjModel:
+    where = source if isinstance(source, Path) else "the MJCF text"
     try:
-        return compile_model(parse_mjcf(source))
-    except ValueError as error:
-        where = source if isinstance(source, Path) else "the MJCF text"
+        with Silence():
+            model = compile_model(parse_mjcf(source))
+            mujoco.mj_forward(model, data := mujoco.MjData(model))
+    except (ValueError, mujoco.FatalError) as error:
         raise InputError(f"MuJoCo cannot load {where}: {str(error).strip()}") from None
+    if problem := arena_problem([(each.lastinfo, each.number) for each in data.warning]):
+        raise InputError(problem)
+    return model
 
 
 def compile_model(spec: mujoco.MjSpec) -> mujoco.MjModel:

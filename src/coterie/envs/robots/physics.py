@@ -1,5 +1,6 @@
 """Copies of a MuJoCo model, stepped together by `mujoco.batch`."""
 
+import warnings
 from collections.abc import Collection
 from copy import copy
 
@@ -8,6 +9,8 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from coterie._internal.machine import usable_cores
+from coterie.envs.robots.diagnostics import Silence, arena_problem
+from coterie.errors import RunError
 
 # Fields that a step leaves unfilled, with the function that fills them.
 POST_STEP_FIELDS = {
@@ -19,6 +22,7 @@ POST_STEP_FIELDS = {
 }
 STATE_FIELDS = {"time", "qpos", "qvel", "act", "ctrl"}  # these need no computing
 NAN_WARNINGS = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjNWARNING.value)
+INERTIA_WARNING = mujoco.mjtWarning.mjWARN_INERTIA.value
 FEW_GEOMS = 4
 COPIES_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
 
@@ -35,9 +39,7 @@ class Physics:
         fast_model = model if sleeps else _skip_searches(model)
         self._batch = batch = Batch(fast_model, copies, threads, persistent)
         self._model, self._scratch = model, mujoco.MjData(model)
-        self._warnings = batch.warning[:, NAN_WARNINGS, 1]
-        self._no_logging = mujoco.MjLogConfig.get()
-        self._no_logging.logto_console = self._no_logging.logto_file = False
+        self._warnings, self._silence = batch.warning[..., 1], Silence()  # counts, by kind
 
         self.state, self.ctrl = batch.state, batch.ctrl
         self.qpos, self.qvel = batch.qpos, batch.qvel
@@ -56,15 +58,12 @@ class Physics:
 
     def step(self, substeps: int) -> np.ndarray | None:
         """Advance every copy. Returns which of them diverged, or None if none did."""
-        # MuJoCo would report each divergence on the terminal and in MUJOCO_LOG.TXT.
-        logging = mujoco.MjLogConfig.get()
-        self._no_logging.set()
         try:
-            self._batch.step(nstep=substeps)
+            with self._silence:
+                self._batch.step(nstep=substeps)
         except SimulationError:
             return self._diverged()
         finally:
-            logging.set()
             if self._post_step:
                 self._fill_post_step_fields()
         if np.count_nonzero(self._warnings) or not np.abs(self.state).max() < mujoco.mjMAXVAL:
@@ -76,14 +75,31 @@ class Physics:
         self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
         self.qpos[ids], self.qvel[ids] = qpos, qvel
         if self._has_derived:
-            self._batch.forward(ids)
+            try:
+                with self._silence:
+                    self._batch.forward(ids)
+            except SimulationError as error:
+                self._require_memory()
+                raise RunError(f"The robot cannot start an episode: {error}") from None
         for values in self._post_step.values():
             values[ids] = 0
 
+    def _require_memory(self) -> None:
+        """With its arena full, MuJoCo drops contacts and goes on, so bodies fall through floors."""
+        batch = self._batch
+        for index, raised in enumerate(batch.warning):
+            if problem := arena_problem(raised, batch.error(index)):
+                raise RunError(problem)
+
     def _diverged(self) -> np.ndarray:
+        """Which copies did. MuJoCo's other complaints are passed on."""
+        self._require_memory()
+        for dof, count in self._batch.warning[:, INERTIA_WARNING].tolist():
+            if count:
+                warnings.warn(mujoco.mju_warningText(INERTIA_WARNING, dof), stacklevel=1)
         # MuJoCo checks numbers before each substep, so it misses what the last one did.
         in_range = (np.abs(self.state) < mujoco.mjMAXVAL).all(axis=1)
-        return ~in_range | self._warnings.any(axis=1) | (self._batch.status != 0)
+        return ~in_range | self._warnings[:, NAN_WARNINGS].any(axis=1) | (self._batch.status != 0)
 
     def _fill_post_step_fields(self) -> None:
         data = self._scratch
