@@ -1,5 +1,9 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
+import toy_envs as toys
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 import coterie
@@ -53,3 +57,52 @@ def test_options_are_keywords_and_mistakes_are_named():
         env.step({agent: {"move": np.zeros(2), "say": 4} for agent in env.agents})
     with pytest.raises(coterie.InputError, match=r"env\.agents"):
         coterie.parallel_env("reference", agent=3)
+
+
+def play(env, steps):
+    """All that the environment returns, through any resets, under seeded random actions."""
+    results = []
+    for step in range(steps):
+        if not env.agents:
+            results.append(env.reset())
+        for agent in env.agents:
+            env.action_space(agent).seed(step)
+        actions = {agent: env.action_space(agent).sample() for agent in env.agents}
+        results += [env.step(actions), env.state()]
+    return results
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in WORLDS and name != "reference"))
+        for name in DESCRIPTIONS
+    ],
+)
+def test_a_copy_goes_on_as_the_original_does(name):
+    env = pickle.loads(pickle.dumps(copy.deepcopy(coterie.parallel_env(name))))  # before any reset
+    env.reset(seed=1)
+    play(env, 7)
+    twins = [copy.deepcopy(env), pickle.loads(pickle.dumps(env))]
+    expected = [env.state(), *play(env, 60)]
+    for twin in twins:
+        np.testing.assert_equal([twin.state(), *play(twin, 60)], expected)
+
+
+def test_a_copy_draws_the_same_picture():
+    env = coterie.parallel_env("spread", render_mode="rgb_array")
+    play(env, 2)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(env)).render(), env.render())
+
+
+def test_a_wrapped_pettingzoo_environment_refuses_to_be_copied():
+    with pytest.raises(coterie.InputError, match="Copy your own environment"):
+        copy.deepcopy(coterie.parallel_env(toys.Clock))
+
+
+def test_a_robots_infos_say_when_it_diverged():
+    env = coterie.parallel_env("swimmer-2x1")
+    env.reset(seed=0)
+    for action, diverged in [(0, 0), (np.nan, 1)]:
+        infos = env.step(dict.fromkeys(env.agents, np.full(1, action)))[-1]
+        assert infos == {agent: {"diverged": diverged} for agent in env.possible_agents}

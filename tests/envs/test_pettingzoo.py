@@ -298,6 +298,18 @@ def test_named_infos_are_averaged_over_those_who_report_them():
     assert [step.final_metrics["rare_final"][0] for step in steps] == [0, 7, 7, 0]
 
 
+def test_infos_stay_apart_whatever_their_names():
+    values = {"x": 1, "x_final": 2, "x_final_": 3, "agent_0": 4}
+
+    class Reporting(toys.Clock):
+        def info(self, agent):
+            return values
+
+    ((_, step),) = play(Reporting, 1, infos=list(values))
+    finals = {"x_final__": 1, "x_final_final": 2, "x_final__final": 3, "agent_0_final": 4}
+    assert step.summed_metrics | step.final_metrics == values | finals
+
+
 def test_an_info_that_is_never_reported_suggests_the_nearest():
     with pytest.raises(InputError, match=r"Unknown info 'tick'\. Did you mean 'ticks'"):
         PettingZooEnvironment(toys.Clock, infos=["tick"])

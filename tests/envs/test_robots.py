@@ -389,7 +389,6 @@ def test_a_divergence_quietly_ends_only_its_own_copys_episode(name, cause, tmp_p
     step = vector_env.step(actions)
 
     assert step.diverged.tolist() == step.done.tolist() == [False, True, False]
-    assert step.diverged.tolist() == [0, 1, 0]
     assert not step.reward[1].any() and step.view.alive.all()
     assert abs(np.concatenate([step.next_view.state, step.view.state])).max() < 100
     np.testing.assert_array_equal(step.view.state[::2], expected.view.state[::2])

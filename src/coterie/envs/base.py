@@ -5,16 +5,23 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from coterie._internal.console import notice
 from coterie.spec import Actions, AnyArray, EnvSpec, OptionalArray, View
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float32
 
 Frames = Iterable[np.ndarray]  # RGB pictures, each (height, width, 3)
+
+NO_LIMIT = 2**31 - 1  # as `max_steps`
+ENDLESS_LIMIT = 1000  # steps after which episodes are cut, if none was seen to end
+PROBE_STEPS = 20_000  # of random play, within which an episode must end to be seen to
+SLOW_PROBE_SECONDS = 5
 
 
 class Step(NamedTuple):
@@ -86,6 +93,38 @@ class Environment(ABC):
 
         `frames` is called only if `render` is set.
         """
+
+    def episode_limit(self) -> int:
+        """The default `max_steps`: beyond every episode's end, unless episodes have none."""
+        if self.horizon:
+            return max(self.horizon, ENDLESS_LIMIT)
+        if (length := self.episode_length()) is None:
+            return ENDLESS_LIMIT
+        # Good play may last far longer. Coarse steps keep chance out of a run's settings.
+        limit = PROBE_STEPS
+        while limit < 10 * length:
+            limit *= 10
+        return limit
+
+    def episode_length(self) -> int | None:
+        """Of one seeded episode of random play, or None if it outlasts PROBE_STEPS."""
+        remedy, length = "Set run.max_episode_steps to skip this.", 0
+        tell_at: float | None = time.monotonic() + SLOW_PROBE_SECONDS
+        with self.vector_env(1, NO_LIMIT) as vector_env:
+            try:
+                for step, _ in islice(random_play(vector_env, self.spec, seed=0), PROBE_STEPS):
+                    length += 1
+                    if step.done[0]:
+                        return length
+                    if tell_at and time.monotonic() > tell_at:
+                        notice(
+                            f"Playing up to {PROBE_STEPS:,} steps to see an episode end. {remedy}"
+                        )
+                        tell_at = None
+            except Exception as error:
+                error.add_note(f"In step {length + 1:,} of play to see an episode end. {remedy}")
+                raise
+        return None
 
     def space_violations(self, steps: int, seconds: float, seed: int) -> list[dict[str, Any]]:
         """Where brief random play finds values that break the declared spaces, for `check`."""

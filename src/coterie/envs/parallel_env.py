@@ -1,5 +1,6 @@
 """Any built-in environment, or a user's own world or robot, as a PettingZoo `ParallelEnv`."""
 
+import pickle
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
@@ -8,12 +9,12 @@ import numpy as np
 from gymnasium import Space, spaces
 from pettingzoo import ParallelEnv
 
+from coterie._internal.pickling import pickle_by_value
 from coterie.envs import registry
-from coterie.envs.base import Environment
+from coterie.envs.base import NO_LIMIT, Environment, Step
 from coterie.errors import InputError, unknown
-from coterie.spec import View
-
-NO_LIMIT = 2**31 - 1
+from coterie.spec import Group, View
+from coterie.spec.observations import MASK_KEY, WRAPPED_KEY
 
 
 def parallel_env(
@@ -39,10 +40,22 @@ class ParallelEnvWrapper(ParallelEnv):
         self.agents: list[str] = []
         self._locations = {agent: spec.locate(agent) for agent in order}
         # Copies, so that seeding one agent's space leaves the others' alone.
-        self.observation_spaces = {a: deepcopy(spec.group_of(a).observation_space) for a in order}
+        self.observation_spaces = {a: deepcopy(_observation_space(spec.group_of(a))) for a in order}
         self.action_spaces = {a: deepcopy(spec.group_of(a).action_space) for a in order}
         size = spec.state_size or sum(group.size * group.vector_size for group in spec.groups)
         self.state_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+
+    def __getstate__(self) -> bytes:
+        return pickle_by_value(vars(self))  # a robot's reward is often a local function
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "ParallelEnvWrapper":
+        twin = memo[id(self)] = object.__new__(type(self))
+        memo |= {id(fixed): fixed for fixed in (self.environment, self._spec)}
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -55,7 +68,7 @@ class ParallelEnvWrapper(ParallelEnv):
             self._seeds = np.random.default_rng(seed)
         self._view = self._vector_env.reset(int(self._seeds.integers(2**63)))
         self.agents = self._alive_agents(self._view)
-        return self._observations(self.agents), {agent: {} for agent in self.agents}
+        return self._observations(self.agents), self._infos(self.agents, {})
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if not self.agents:
@@ -74,16 +87,12 @@ class ParallelEnvWrapper(ParallelEnv):
         alive = self._alive_agents(self._view)
         self.agents = [] if done else alive
         present = [agent for agent in self.possible_agents if agent in acted or agent in alive]
-        metrics = {
-            name: float(value[0])
-            for name, value in (step.summed_metrics | step.final_metrics).items()
-        }
         return (
             self._observations(present),
             {agent: float(step.reward[0, spec.agents.index(agent)]) for agent in present},
             {agent: agent not in alive for agent in present},
             {agent: done and agent in alive for agent in present},
-            {agent: dict(metrics) for agent in present},
+            self._infos(present, _metrics(step)),
         )
 
     def state(self) -> np.ndarray:
@@ -101,9 +110,55 @@ class ParallelEnvWrapper(ParallelEnv):
         return [a for a in self.possible_agents if view.alive[0, self._spec.agents.index(a)]]
 
     def _observations(self, agents: list[str]) -> dict[str, Any]:
-        def decode(group: int, index: int) -> Any:
-            vector, images, _ = self._view.observations[group]
-            codec = self._spec.groups[group].observation_codec
-            return codec.decode(vector[0, index].copy(), tuple(i[0, index].copy() for i in images))
+        def decode(agent: str) -> Any:
+            g, index = self._locations[agent]
+            group, (vector, images, _) = self._spec.groups[g], self._view.observations[g]
+            pictures = tuple(image[0, index].copy() for image in images)
+            mask = self._mask(agent) if group.masks else np.ones(group.action_codec.mask_size)
+            seen = group.observation_codec.decode(vector[0, index].copy(), pictures, mask)
+            return _with_mask(seen, mask) if _adds_mask(group) else seen
 
-        return {agent: decode(*self._locations[agent]) for agent in agents}
+        return {agent: decode(agent) for agent in agents}
+
+    def _infos(self, agents: list[str], metrics: dict[str, float]) -> dict[str, dict[str, Any]]:
+        infos: dict[str, dict[str, Any]] = {agent: dict(metrics) for agent in agents}
+        for agent in agents:
+            if self._spec.group_of(agent).masks == "info":
+                infos[agent][MASK_KEY] = self._mask(agent)
+        return infos
+
+    def _mask(self, agent: str) -> np.ndarray:
+        """One flat array over all the choices' options."""
+        g, index = self._locations[agent]
+        legal = self._view.observations[g].mask[0, index]
+        choices = [legal[b.columns] for b in self._spec.groups[g].branches if b.discrete]
+        return np.concatenate([legal[:0], *choices]).astype(bool).astype(np.int8)
+
+
+def _metrics(step: Step) -> dict[str, float]:
+    flags = {} if step.diverged is None else {"diverged": step.diverged}
+    metrics = {
+        k: float(v[0]) for k, v in (step.summed_metrics | step.final_metrics | flags).items()
+    }
+    key = MASK_KEY
+    while key in metrics:  # a figure with that name would be taken for a mask
+        key = f"env_{key}"
+    return {key if name == MASK_KEY else name: value for name, value in metrics.items()}
+
+
+def _adds_mask(group: Group) -> bool:
+    """Whether masks belong in the observations, though the group's space has no place for them."""
+    return group.masks == "observation" and group.mask_space is None
+
+
+def _with_mask(observation: Any, mask: Any) -> dict[str, Any]:
+    """An observation or its space, with a mask or its space, as PettingZoo lays them out."""
+    is_dict = isinstance(observation, Mapping)
+    return {**(observation if is_dict else {WRAPPED_KEY: observation}), MASK_KEY: mask}
+
+
+def _observation_space(group: Group) -> Space:
+    if not _adds_mask(group):
+        return group.observation_space
+    mask_space = spaces.Box(0, 1, (group.action_codec.mask_size,), np.int8)
+    return spaces.Dict(list(_with_mask(group.observation_space, mask_space).items()))

@@ -60,7 +60,7 @@ def make(
     if isinstance(source, Environment):
         if options:
             raise InputError(f"env.{next(iter(options))} cannot change an environment once made.")
-        return source
+        return _validated(source)
     if not callable(source):
         raise InputError(
             f"Expected a function that makes an environment, but got {type(source).__name__}. "
@@ -69,7 +69,7 @@ def make(
     _check_keywords(source, options)
     factory = partial(source, **options)
     if isinstance(first := factory(), Environment):
-        return first
+        return _validated(first)
     from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
 
     return PettingZooEnvironment(
@@ -104,6 +104,14 @@ def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
     module_name, world = WORLDS[name]
     module = import_module(f"coterie.envs.{module_name}")
     return getattr(module, world)(getattr(module, f"{world}Options").parse(options, "env."))
+
+
+def _validated(environment: Any) -> Environment:
+    if environment.kind != "world":
+        return environment
+    from coterie.envs.world_validation import validated  # it imports JAX
+
+    return validated(environment)
 
 
 def _keywords(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:

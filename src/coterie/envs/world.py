@@ -1,7 +1,7 @@
 """Environments written in JAX, which train inside the compiled loop."""
 
 from abc import abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -75,7 +75,9 @@ def step_copies(
     actions = tuple(jnp.clip(action, -1, 1) for action in actions)
     stepped, reward = jax.vmap(world.step)(copies.states, actions, keys[:count])
     next_view = jax.vmap(world.observe)(stepped)
-    done = (copies.episode_steps + 1 >= min(world.horizon, max_steps)) | ~next_view.alive.any(-1)
+    out_of_time = copies.episode_steps + 1 >= min(world.horizon, max_steps)
+    goes_on = next_view.alive.any(-1)
+    done = out_of_time | ~goes_on
 
     def autoreset(key: PRNGKeyArray, state: PyTree, ended: Array) -> PyTree:
         return jax.tree.map(lambda new, old: jnp.where(ended, new, old), world.reset(key), state)
@@ -91,6 +93,7 @@ def step_copies(
         summed_metrics={},
         final_metrics=jax.vmap(world.measure)(stepped),
         parts=jax.vmap(world.reward_parts)(stepped),
+        cut=out_of_time & goes_on if max_steps < world.horizon else None,
     )
     return Copies(states, jnp.where(done, 0, copies.episode_steps + 1), keys[-1]), step, stepped
 
@@ -103,9 +106,20 @@ class WorldVectorEnv(VectorEnv):
             fresh = reset_copies(world, copies, key)
             return fresh, jax.vmap(world.observe)(fresh.states)
 
-        self.world = world
+        self.world, self._arguments = world, (world, copies, max_steps)
         self._reset = compiled(reset)
         self._step = compiled(lambda old, actions: step_copies(world, old, actions, max_steps))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled functions cannot be pickled, so they are made again."""
+        state = {k: v for k, v in vars(self).items() if k in ("copies", "_latest_states")}
+        return type(self), self._arguments, state
+
+    def __deepcopy__(self, _: object) -> "WorldVectorEnv":
+        """No attribute changes in place, so a copy may share them all, and compiles nothing."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def reset(self, seed: int) -> View:
         self.copies, view = self._reset(random_key(seed))

@@ -71,12 +71,16 @@ class ObservationCodec:
         ends = np.cumsum([field.size for field in self.vector_fields])
         return self.vector_fields[np.searchsorted(ends, column, side="right")].name
 
-    def decode(self, vector: np.ndarray, images: tuple[np.ndarray, ...]) -> Any:
-        """The observation that `vector` and unscaled `images` stand for."""
+    def decode(self, vector: np.ndarray, images: tuple[np.ndarray, ...], mask: Any = None) -> Any:
+        """The observation that these stand for. The flat `mask` is used if the space has one."""
         values = {field.path: image for field, image in zip(self.image_fields, images, strict=True)}
         for field in self.vector_fields:
             values[field.path] = spaces.unflatten(field.space, vector[: field.size])
             vector = vector[field.size :]
+        for path, leaf in leaves(self.space):
+            if path not in values:
+                size = spaces.flatdim(leaf)
+                values[path], mask = spaces.unflatten(leaf, mask[:size]), mask[size:]
         return nest_like(self.space, (values[path] for path, _ in leaves(self.space)))
 
 

@@ -99,7 +99,7 @@ class Robot(Environment):
         self.fields_before, self.fields_after = sorted(before.fields), sorted(after.fields)
 
     def vector_env(self, copies: int, max_steps: int, *, render: bool = False) -> VectorEnv:
-        return RobotVectorEnv(self, copies, min(max_steps, self.horizon), render=render)
+        return RobotVectorEnv(self, copies, min(max_steps, self.horizon), render)
 
     def _spaces(self, agent: str) -> tuple[Box, Box]:
         size = len(self.observation_names[agent])
@@ -112,7 +112,7 @@ class Robot(Environment):
 class RobotVectorEnv(VectorEnv):
     """Episodes of a robot, for all copies at once."""
 
-    def __init__(self, robot: Robot, copies: int, max_steps: int, *, render: bool) -> None:
+    def __init__(self, robot: Robot, copies: int, max_steps: int, render: bool) -> None:
         self._robot, self._max_steps = robot, max_steps
         body_parts = robot.body_parts.values()
         self._renderer = RobotRenderer(robot.mjcf, robot.graph, body_parts) if render else None
@@ -123,6 +123,7 @@ class RobotVectorEnv(VectorEnv):
         self._before = PhysicsData(robot.model, robot.dt, self._previous)
         self._steps = np.zeros(copies, np.int64)
         self._rng = np.random.default_rng(0)
+        self._readings = np.empty(0)  # until the first reset
         self._all_alive = np.ones((copies, len(robot.body_parts)), bool)
 
         self._controls = [
@@ -132,6 +133,16 @@ class RobotVectorEnv(VectorEnv):
         low, high = robot.model.actuator_ctrlrange.T
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
         self._needs_scaling = bool((low != -1).any() or (high != 1).any())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """MuJoCo's batch and graphics cannot be copied, so they are made again."""
+        arguments = (self._robot, len(self._steps), self._max_steps, bool(self._renderer))
+        state = (self.snapshot(), self._pose) if self._readings.size else None
+        return type(self), arguments, state
+
+    def __setstate__(self, state: tuple[dict[str, np.ndarray], np.ndarray]) -> None:
+        self.restore(state[0])
+        self._pose = state[1]
 
     def reset(self, seed: int) -> View:
         self._rng = np.random.default_rng(seed)
@@ -163,12 +174,13 @@ class RobotVectorEnv(VectorEnv):
         else:
             done |= diverged
             next_view.alive[diverged], reward[diverged] = False, 0
+        cut = done & next_view.alive[:, 0] if self._max_steps < robot.horizon else None
 
         if np.count_nonzero(done):
             self._reset_copies(done.nonzero()[0])
             view = self._observe()
         self._save_previous()
-        return Step(reward, next_view, done, view, {}, {}, diverged=diverged)
+        return Step(reward, next_view, done, view, {}, {}, diverged=diverged, cut=cut)
 
     def frames(self) -> Frames:
         return [self.render()] if self._renderer and self._frame_due else []

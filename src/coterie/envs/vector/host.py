@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import count, pairwise
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from coterie.envs.base import Environment, Frames, Step, VectorEnv
 from coterie.envs.vector.arrays import ArrayPacker, map_arrays
 from coterie.envs.vector.pool import EnvWorker, WorkerPool, best_worker_count
 from coterie.envs.vector.shard import CopyFactory, Shard, trajectory_hash
-from coterie.errors import RunError
+from coterie.errors import InputError, RunError
 from coterie.spec import Actions, View
 
 _ids = count()  # tell apart the vector environments that share a worker
@@ -96,6 +96,9 @@ class HostVectorEnv(VectorEnv):
             cleanup.callback(self._local.close)
             self._verify_workers(factory)
             self._cleanup = cleanup.pop_all()
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("This cannot be copied or pickled. Copy your own environment instead.")
 
     @property
     def worker_pids(self) -> list[int]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 import numpy as np
-from farama_notifications import notifications
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 
@@ -50,9 +49,8 @@ class IsolatedRandomState:
 
 
 def hide_banners() -> None:
-    """Keep pygame and gymnasium-robotics from printing as they are imported."""
+    """Keep pygame from printing on stdout as it is imported."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "hide")
-    notifications.pop("gymnasium_robotics", None)
 
 
 @contextmanager

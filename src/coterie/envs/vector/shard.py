@@ -34,8 +34,17 @@ class CopyFactory(NamedTuple):
             view=self.spec.zeros(copies),
             summed_metrics={name: np.zeros(copies, np.float32) for name in self.infos},
             cut=np.zeros(copies, bool),
-            final_metrics={f"{name}_final": np.zeros(copies, np.float32) for name in self.infos},
+            final_metrics={
+                self._final_key(name): np.zeros(copies, np.float32) for name in self.infos
+            },
         )
+
+    def _final_key(self, name: str) -> str:
+        """The name for an info's last value, which must not be that of another info."""
+        key = f"{name}_final"
+        while key in self.infos:
+            key += "_"
+        return key
 
 
 class Shard(VectorEnv):

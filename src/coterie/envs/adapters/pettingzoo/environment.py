@@ -20,6 +20,7 @@ from coterie.errors import InputError
 from coterie.spec import EnvSpec
 
 MAX_FLOAT = float(np.finfo(np.float32).max)
+MAX_CYCLES = 100_000  # the Atari games' limit; a larger one stands for none
 
 
 class PettingZooEnvironment(HostEnvironment):
@@ -45,8 +46,15 @@ class PettingZooEnvironment(HostEnvironment):
                 spec, step_seconds = infer_spec(env, infos)
         self._env_factory, infos = factory, tuple(dict.fromkeys(infos))
         self.fps = getattr(env, "metadata", {}).get("render_fps") or self.fps
+        self._max_cycles = getattr(env.unwrapped, "max_cycles", None)
         make_copy = partial(PettingZooCopy, factory, spec, infos)
         super().__init__(CopyFactory(make_copy, spec, infos), step_seconds, workers)
+
+    def episode_length(self) -> int | None:
+        """PettingZoo's environments keep their time limit in `max_cycles`, which spares a probe."""
+        if isinstance(self._max_cycles, int) and 0 < self._max_cycles <= MAX_CYCLES:
+            return self._max_cycles
+        return super().episode_length()
 
     def space_violations(self, steps: int, seconds: float, seed: int) -> list[dict[str, Any]]:
         with (

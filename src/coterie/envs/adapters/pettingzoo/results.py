@@ -55,7 +55,7 @@ class StepResult(NamedTuple):
     def info_value(self, name: str) -> float | None:
         """A number in the infos: the team's own entry, or the mean over those who report it."""
         values = [self.info(key).get(name) for key in self.infos]
-        if name in self.infos:
+        if name in self.infos and not isinstance(self.infos[name], Mapping):  # not an agent's
             values = [self.infos[name]]
         field = f"infos[{name!r}]"
         numbers = [as_number(value, field) for value in values if value is not None]
