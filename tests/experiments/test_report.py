@@ -1,12 +1,16 @@
 import base64
 import csv
 import json
+import ntpath
 import re
 import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 import coterie
 from coterie import InputError, cli
@@ -21,7 +25,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.links, self.text = [], [], ""
-        self.source = path.read_text()
+        self.source = path.read_text("utf-8")
         self.feed(self.source)
 
     def handle_starttag(self, tag, attributes):
@@ -222,3 +226,208 @@ def test_mistakes(fabricate, tmp_path):
         coterie.report(run, out=run / "config.toml")
     with pytest.raises(InputError, match="Cannot write"):
         coterie.report(run, page=False, csv=run / "config.toml/table.csv")
+
+
+class Outputs:
+    """A report in all of its forms."""
+
+    def __init__(self, folder, capsys, svg=False):
+        table, figures = folder / "table.csv", folder / "figures"
+        assert cli.run(["report", str(folder), f"--csv={table}", *[f"--svg={figures}"] * svg]) == 0
+        self.terminal = " ".join(capsys.readouterr().out.split())
+        self.page = " ".join(re.sub(r"<[^>]*>", " ", Page(folder / "report.html").source).split())
+        rows = csv.DictReader(table.read_text("utf-8").splitlines())
+        self.rows = {row["method"]: row for row in rows}
+        self.figures = {f.stem: ElementTree.parse(f).getroot() for f in figures.glob("*")}
+        self.summary = json.loads(json.dumps(numbers(folder), allow_nan=False))
+        self.methods = {m["name"]: m for m in self.summary["environments"][0]["methods"]}
+
+
+def test_a_report_says_how_each_method_acted(fabricate, tmp_path, capsys):
+    both = {"actions": "sampled", "greedy_return": 0.08, "sampled_return": 0.97, "return_sum": 2.91}
+    fabricate("old", 0.5)
+    fabricate("new", 0.97, algo="mappo", extra=lambda _: both)
+    for seed, way in enumerate(["sampled", "greedy", "greedy"]):
+        fabricate(f"mixed{seed}", algo="masac", seed=seed, extra=lambda _, w=way: {"actions": w})
+    found = Outputs(tmp_path, capsys)
+    expected = {"maddpg": "greedy", "mappo": "sampled", "masac": "2 greedy, 1 sampled"}
+    assert {name: method["actions"] for name, method in found.methods.items()} == expected
+    assert {name: row["actions"] for name, row in found.rows.items()} == expected
+    assert re.search(r"maddpg 1 .* greedy .*mappo 1 0.970 .* sampled .*masac", found.terminal)
+    assert "sampled 0.080 0.970 2.910" in found.page
+    assert found.rows["mappo"]["greedy_return"] == "0.08"
+
+
+def duel(skill):
+    def record(step):
+        east, west = (skill + more for more in (1, -1))
+        sides = [
+            {"agents": ["east"], "return_mean": 0.25, "return_against_random": east * step / 1000},
+            {"agents": ["west"], "return_mean": -0.25, "return_against_random": west * step / 1000},
+        ]
+        measured = {"sides": sides, "return_against_random": skill * step / 1000, "return_sum": 0}
+        return measured if step > 250 else {}
+
+    return record
+
+
+def test_a_game_with_sides_is_ranked_against_random_play(fabricate, tmp_path, capsys):
+    for algo, skills in {"weak": [1, 3], "strong": [60, 80]}.items():
+        for seed, skill in enumerate(skills):
+            fabricate(f"{algo}{seed}", 0, seed=seed, algo=algo, extra=duel(skill))
+    fabricate("queued", reached=0, algo="queued", status={"state": "waiting"})
+    found = Outputs(tmp_path, capsys, svg=True)
+    (task,) = found.summary["environments"]
+    assert [(p["method"], p["value"]) for p in task["improvement"]] == [("strong", 1)]
+    assert (task["score"], found.methods["strong"]["mean"]["value"]) == (
+        "return_against_random",
+        70,
+    )
+    for text in (found.terminal, found.page):
+        assert "strong east 0.250 71.00 strong west -0.250 69.00" in text
+        assert "return against random play" in text and "return_sum" not in text
+    assert found.rows["weak"]["east/return_against_random"] == "3.0"
+    assert "60" in found.figures["mine-make_return"].itertext()  # a tick, which zeros would lack
+
+
+def test_runs_that_did_not_measure_their_sides_are_kept_apart(fabricate, tmp_path):
+    fabricate("new", 0, extra=duel(5))
+    fabricate("old", 0, seed=1, extra=lambda _: {"agent_returns": {"east": 2.5, "west": -2.5}})
+    summary = numbers(tmp_path)
+    assert scores(summary) == {
+        ("mine.py:make, by return", "maddpg"): [0],
+        ("mine.py:make, by return against random play", "maddpg"): [5],
+    }
+    old, new = (task["methods"][0]["caveats"] for task in summary["environments"])
+    assert "returns cancel out" in old[0] and not new
+
+
+def test_caveats_reach_every_form_of_the_report_by_method(fabricate, tmp_path, capsys):
+    fabricate("sound", algo="sound", extra=lambda _: {"updates": 9, "cut": 0, "eval_cut": 0})
+    for seed in range(3):
+        fabricate(f"cut{seed}", algo="a", seed=seed, extra=lambda _, n=seed: {"cut": 1200 * n})
+    fabricate("stuck", algo="b", stages=[{"steps": 9}], extra=lambda _: {"stage": 0})
+    fabricate("unstable", algo="c", extra=lambda _: {"eval_diverged": 0.5})
+    fabricate("untrained", algo="d", extra=lambda _: {"updates": 0})
+    found = Outputs(tmp_path, capsys)
+    expected = {
+        "a": "Seed 1: .* cut .* 1,200 in training. Likewise seed 2.",
+        "b": "curriculum ended in stage 0",
+        "c": "diverged: 50% in evaluation",
+        "d": "never updated",
+    }
+    for name, pattern in expected.items():
+        (caveat,) = found.methods[name]["caveats"]
+        assert re.search(pattern, caveat) and found.rows[name]["caveats"] == caveat
+        assert f"{name}. {caveat}" in found.terminal and f"{name} {caveat[:30]}" in found.page
+    assert found.methods["sound"]["caveats"] == []
+    assert "In mine.py:make, see the caveats on a; b; c; d." in found.summary["notes"]
+
+
+def test_every_figure_of_ones_own_is_shown_whatever_its_name(fabricate, tmp_path, capsys):
+    own = {"fuel": 11, "score": 12, "env_score": 13, "mean": 14, "seed_0": 15, "env_language": 16}
+    fabricate("run", 3, extra=lambda _: own | {"critic_loss": 17})
+    found = Outputs(tmp_path, capsys)
+    shown = {"fuel": 11, "env_env_score": 12, "env_score": 13, "env_mean": 14, "env_seed_0": 15}
+    shown["env_language"] = 16
+    (run,), row = found.methods["maddpg"]["runs"], found.rows["maddpg"]
+    assert found.summary["environments"][0]["figures"] == list(shown)
+    assert {name: (run[name], int(row[name])) for name in shown} == {
+        name: (value, value) for name, value in shown.items()
+    }
+    assert (run["score"], row["mean"], row["seed_0"]) == (3, "3.0", "3.0")
+    assert "greedy 11 12 13 14 15 16" in found.page
+    assert all(found.page.count(f" {name} ") == 4 for name in shown)  # two tables, title and axis
+
+
+def test_a_run_that_its_callback_stopped_is_scored_and_marked(fabricate, tmp_path, capsys):
+    fabricate("early", 8, reached=500, status={"state": "stopped"})
+    fabricate("whole", 6, seed=1)
+    found = Outputs(tmp_path, capsys)
+    runs = found.methods["maddpg"]["runs"]
+    assert [(run["score"], run["stopped"]) for run in runs] == [(4, True), (6, False)]
+    assert "stopped it at step 500 of 1,000" in found.terminal and "early stopped" in found.page
+    assert (found.rows["maddpg"]["stopped"], found.summary["left_out"]) == ("1", [])
+
+
+def test_broken_files_never_break_a_report(fabricate, tmp_path, capsys):
+    statuses = ["", "{}", "[]", "null", '{"state": [1]}', "[" * 100_000, "\udcff"]
+    statuses += [json.dumps({"state": "failed", "error": {"a": float("nan")}})]
+    statuses += [json.dumps({"state": "finished", "code": c}) for c in (None, 3, {"mixer": [1]})]
+    statuses += [json.dumps({"state": "finished", "code": {}, "label": {"a": 1}})]
+    whole = 'environment = "e"\nalgo = "a"\nseed = 0\nsteps = 1000\n'
+    configs = [
+        "",
+        whole[:25],
+        "a = " + "[" * 2000,
+        "\udcff",
+        whole + "stages = 3",
+        whole + "run = 1",
+    ]
+    for wrong in ('"x"', "nan", "[1]", "{a = 1}", "2020-01-01"):
+        configs += [whole.replace(f"= {value}\n", f"= {wrong}\n") for value in (0, 1000, '"e"')]
+    fabricate("good", 5, algo="good")
+    files = [("status.json", text) for text in statuses] + [("config.toml", t) for t in configs]
+    for seed, (file, text) in enumerate(files):
+        (fabricate(str(seed), seed=seed) / file).write_bytes(text.encode(errors="surrogateescape"))
+    found = Outputs(tmp_path, capsys)
+    assert found.rows["good"]["mean"] == "5.0"
+    assert sum(map(len, scores(found.summary).values())) + len(found.summary["left_out"]) == (
+        len(files) + 1
+    )
+
+
+def test_runs_that_lost_their_digests_are_pooled_only_if_they_had_none(fabricate, tmp_path):
+    for seed in range(2):
+        (fabricate(f"own{seed}", seed=seed) / "status.json").unlink()
+        (fabricate(f"built-in{seed}", seed=seed, environment="spread") / "status.json").unlink()
+    assert [len(runs) for runs in scores(numbers(tmp_path)).values()] == [1, 1, 2]
+
+
+def test_methods_with_other_code_have_short_distinct_names(fabricate, tmp_path):
+    a, b = "0123456789abcdef", "fedcba9876543210"
+    histories = [f"{a} until step {n:,}, then {b}" for n in (500, 750)]
+    histories += [f"{a} until step 1, then {b} until step {n}, {f'then {a} ' * 9}" for n in (2, 3)]
+    codes = [{"mixer": a}, {"mixer": a, "init": b}, *({"mixer": text} for text in histories)]
+    for seed, code in enumerate(codes):
+        fabricate(str(seed), seed=seed, status={"code": code})
+    names = [name for _, name in scores(numbers(tmp_path))]
+    assert len(set(names)) == len(codes) and max(map(len, names)) < 80
+    assert "maddpg, mixer code=012345, init code=fedcba" in names
+    assert "maddpg, mixer code=012345 until step 500, then fedcba" in names
+
+
+def test_a_copied_environment_is_one_task(fabricate, tmp_path):
+    for algo, folder, digest in [("a", "/here", "1"), ("b", "C:\\copy", "1"), ("c", "/other", "2")]:
+        environment, status = f"{folder}/mine.py:make", {"code": {"environment": digest}}
+        fabricate(algo, algo=algo, environment=environment, status=status)
+    assert [*scores(numbers(tmp_path))] == [
+        ("/here/mine.py:make", "a"),
+        ("/here/mine.py:make", "b"),
+        ("/other/mine.py:make", "c"),
+    ]
+
+
+def test_no_label_is_clipped(fabricate, tmp_path, capsys):
+    own = "a_very_long_name_for_a_figure_of_ones_own_" * 3
+    fabricate("run", -123_456, algo="W" * 80, extra=lambda step: {own: step * 1e-7})
+    figures = Outputs(tmp_path, capsys, svg=True).figures
+    inline = re.findall(r"<svg.*?</svg>", Page(tmp_path / "report.html").source, re.DOTALL)
+    font = FontProperties(family="DejaVu Sans", size=9)
+    for svg in [*figures.values(), *map(ElementTree.fromstring, inline)]:
+        size = [float(number) for number in svg.get("viewBox").split()[2:]]
+        for text in svg.findall(".//{*}text[@x]"):
+            length = text_to_path.get_text_width_height_descent(text.text, font, False)[0]
+            anchor = re.search(r"text-anchor: (\w+)|$", text.get("style"))[1]
+            before = length * {"middle": 0.5, "end": 1}.get(anchor, 0)
+            x, y = float(text.get("x")), float(text.get("y"))
+            corners = [(x - before, y - 7), (x - before + length, y)]
+            if "rotate(-90" in text.get("transform"):
+                corners = [(x - 7, y - length / 2), (x, y + length / 2)]
+            assert np.all((np.array(corners) >= 0) & (np.array(corners) <= size)), text.text
+
+
+def test_folders_on_two_drives_are_reported_together(fabricate, monkeypatch):
+    runs = [fabricate(str(seed), seed=seed) for seed in range(4)]
+    monkeypatch.setattr("os.path.commonpath", lambda _: ntpath.commonpath(["C:/a", "D:/b"]))
+    assert list(scores(numbers(*runs)).values()) == [[1] * 4]

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 import coterie
 from coterie.cli import printing
 from coterie.cli.arguments import Assignments, Flag, parse_assignments, stdout_to_stderr
+from coterie.cli.report_printing import print_report
 
 
 def sweep(
@@ -77,7 +78,7 @@ def report(
         summary = coterie.report(
             *dirs, out=out, page=bool(out) or not json, svg=svg, csv=csv, animation=animation
         )
-    (printing.as_json if json else printing.report)(summary)
+    (printing.as_json if json else print_report)(summary)
 
 
 def reproduce(

@@ -1,20 +1,23 @@
 """Pooling runs into methods and methods into tasks, and naming each by what sets it apart."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import PureWindowsPath
 from typing import TypeVar
 
 from coterie.experiments.analysis.discovery import identity
 from coterie.experiments.analysis.results import RunResult
-from coterie.experiments.text import format_setting, natural_sort_key
+from coterie.experiments.text import SCORE_NAMES, format_setting, natural_sort_key, shorten
+from coterie.runs.records import score_key
 
 T = TypeVar("T")
 
 # A recipe or a curriculum explains many other differences, so it makes the better name.
 NAMING_PRIORITY = ("recipe", "curriculum", "env.", "learner.", "run.", "steps")
+MAX_VALUE_LENGTH = 48  # of a setting or a digest, in a name
 
 
 @dataclass(eq=False)
@@ -37,6 +40,11 @@ class Method:
         """The finished runs or, until there is one, the run that has come furthest."""
         furthest = max(self.results, key=lambda result: len(result.records))
         return self.finished or ([furthest] if furthest.records else [])
+
+    @property
+    def score_key(self) -> str | None:
+        """The metric that its runs are scored by, once there is an evaluation."""
+        return score_key(self.plotted[0].last_record) if self.plotted else None
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -62,26 +70,59 @@ class Task:
     def scored_methods(self) -> list[Method]:
         return [method for method in self.methods if method.finished]
 
+    @property
+    def score_key(self) -> str:
+        return next((m.score_key for m in self.methods if m.score_key), "return_mean")
+
 
 def pool_runs(results: Iterable[RunResult]) -> list[Task]:
     readable = (result for result in results if result.settings)
-    methods = map(Method, group_by(readable, lambda r: identity(r.settings, r.code, "seed")))
-    environments = group_by(methods, lambda method: method.settings["environment"])
-    full_names = [peers[0].settings["environment"] for peers in environments]
-    short_names = [_short_name(name) for name in full_names]
+    seeds = group_by(readable, lambda result: identity(result.settings, result.code, "seed"))
+    environments = _by_environment([method for runs in seeds for method in _methods_of(runs)])
+    short_names = [_short_name(name) for name in environments]
     tasks = []
-    for peers, full, short in zip(environments, full_names, short_names, strict=True):
-        tasks += _split_into_tasks(short if short_names.count(short) == 1 else full, peers)
+    for (full, peers), short in zip(environments.items(), short_names, strict=True):
+        name = short if short_names.count(short) == 1 else full
+        for task in _split_by_score(Task(name, peers)):
+            tasks += _split_into_tasks(task.name, task.methods)
+    for task, name in zip(tasks, _numbered([task.name for task in tasks]), strict=True):
+        task.name = name
     return sorted(tasks, key=lambda task: natural_sort_key(task.name))
 
 
+def _methods_of(seeds: list[RunResult]) -> list[Method]:
+    """One method, unless only some of its finished runs were scored as a game with sides."""
+    kinds = group_by(Method(seeds).finished, lambda result: score_key(result.last_record))
+    return [Method(runs) for runs in (kinds if len(kinds) > 1 else [seeds])]
+
+
+def _by_environment(methods: Iterable[Method]) -> dict[str, list[Method]]:
+    """A copy of an environment's file in another folder is the same environment."""
+    originals: dict[tuple[str, str], str] = {}
+    groups = defaultdict(list)
+    for method in methods:
+        name = method.settings["environment"]
+        digest = method.settings.get("environment code", name)
+        groups[originals.setdefault((_short_name(name), digest), name)].append(method)
+    return groups
+
+
 def differing_keys(methods: Sequence[Method]) -> list[str]:
-    keys = dict.fromkeys(key for method in methods for key in method.settings)
+    keys = dict.fromkeys(k for method in methods for k in method.settings if k != "environment")
     return [key for key in keys if len({method.settings.get(key) for method in methods}) > 1]
 
 
 def defines_task(key: str) -> bool:
     return key.startswith("env.") or key in ("environment code", "factory code")
+
+
+def _split_by_score(task: Task) -> list[Task]:
+    """Scores against random play cannot be compared with plain returns."""
+    usual = task.score_key
+    kinds = group_by(task.methods, lambda method: method.score_key or usual)
+    if len(kinds) == 1:
+        return [task]
+    return [Task(f"{task.name}, by {SCORE_NAMES[ms[0].score_key or usual]}", ms) for ms in kinds]
 
 
 def _split_into_tasks(environment: str, methods: list[Method]) -> list[Task]:
@@ -90,7 +131,7 @@ def _split_into_tasks(environment: str, methods: list[Method]) -> list[Task]:
     Otherwise they are ablations, such as one method without communication, and stay together.
     """
     keys = _distinguishing_keys(methods, filter(defines_task, differing_keys(methods)))
-    variations = group_by(methods, lambda method: _qualified_name("", method, keys))
+    variations = group_by(methods, lambda method: tuple(map(method.settings.get, keys)))
     if all(len({method.settings["algo"] for method in peers}) > 1 for peers in variations):
         return [
             Task(_qualified_name(environment, peers[0], keys), _assign_names(peers))
@@ -107,7 +148,17 @@ def _assign_names(methods: list[Method]) -> list[Method]:
         for method in peers:
             shown = [*task_keys, *keys] if method in unlabelled else keys
             method.name = _qualified_name(method.base_name, method, dict.fromkeys(shown))
+    for method, name in zip(methods, _numbered([m.name for m in methods]), strict=True):
+        method.name = name
     return sorted(methods, key=lambda method: natural_sort_key(method.name))
+
+
+def _numbered(names: Sequence[str]) -> Iterator[str]:
+    """Number the names that shortening has made alike."""
+    totals, seen = Counter(names), Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield f"{name} #{seen[name]}" if totals[name] > 1 else name
 
 
 def _distinguishing_keys(methods: Sequence[Method], keys: Iterable[str]) -> list[str]:
@@ -127,12 +178,20 @@ def _distinguishing_keys(methods: Sequence[Method], keys: Iterable[str]) -> list
 
 
 def _qualified_name(base: str, method: Method, keys: Iterable[str]) -> str:
-    settings = method.settings
-    return ", ".join([base, *(f"{key}={settings[key]}" for key in keys if key in settings)])
+    shown = (f"{k}={_short_value(k, method.settings[k])}" for k in keys if k in method.settings)
+    return ", ".join([base, *shown])
+
+
+def _short_value(key: str, value: str) -> str:
+    """The table of settings that differ has it in full."""
+    if key.endswith(" code"):
+        value = re.sub(r"\b([0-9a-f]{6})[0-9a-f]+\b", r"\1", value)
+    return shorten(_short_name(value), MAX_VALUE_LENGTH)
 
 
 def _short_name(reference: str) -> str:
-    return PurePath(reference).name if ".py:" in reference else reference
+    """A Windows path takes either slash, so this serves runs made on any system."""
+    return PureWindowsPath(reference).name if ".py:" in reference else reference
 
 
 def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -1,6 +1,7 @@
 """A report's numbers, as plain data: what `--json` prints and the page lays out."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,12 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.experiments.analysis import statistics
-from coterie.experiments.analysis.pooling import Method, Task, defines_task, differing_keys
+from coterie.experiments.analysis.caveats import method_caveats
+from coterie.experiments.analysis.pooling import (
+    Method,
+    Task,
+    defines_task,
+    differing_keys,
+    group_by,
+)
 from coterie.experiments.analysis.results import RunResult
 from coterie.experiments.analysis.scores import is_finite, mean_of
 from coterie.experiments.analysis.statistics import MIN_SEEDS, Estimate, bootstrap
+from coterie.runs.records import AGAINST_RANDOM, OWN_KEYS, add_metrics, side_name
 
-EXTRA_METRICS = ("success", "distance", "determinant", "consistency")
+USUAL_FIGURES = ("success", "distance", "determinant", "consistency")
+OTHER_RETURNS = ("greedy_return", "sampled_return", "return_sum")
+# The fields of a run in the summary, and the columns of its CSV file.
+FIELDS = re.compile(
+    r"name|path|environment|method|score|stopped|caveats|seed(s|_\d+)?|(mean|iqm)(_low|_high)?"
+)
 MAX_PAIRWISE = 8  # with more methods than this, only the best is compared with each of the others
 FEW_SEEDS = 10
 
@@ -36,33 +50,51 @@ def summarise(tasks: Sequence[Task], results: Sequence[RunResult]) -> dict[str, 
     }
 
 
-def _extra_metrics(task: Task) -> list[str]:
-    """The metrics to show beside the return, of those that the task's runs have."""
-    plotted = [result for method in task.methods for result in method.plotted]
-    records = [result.last_record for result in plotted]
-    infos = (name for result in plotted for name in result.settings.get("run.infos", ()))
-    names = [*EXTRA_METRICS, *(name + suffix for name in infos for suffix in ("", "_final"))]
+def figures_of(task: Task) -> dict[str, str]:
+    """The metrics to show beside the score, by names that no field of the summary has."""
+    records = _last_records(task)
+    names = [*USUAL_FIGURES, *(name for r in records for name in r if name not in OWN_KEYS)]
+    present = _present(names, records)
+    reserved = [name for name in present if FIELDS.fullmatch(name)]
+    return add_metrics({}, {name: name for name in present}, "env_", reserved)
+
+
+def _last_records(task: Task) -> list[Mapping[str, Any]]:
+    return [result.last_record for method in task.methods for result in method.plotted]
+
+
+def _present(names: Sequence[str], records: Sequence[Mapping[str, Any]]) -> list[str]:
     return [name for name in dict.fromkeys(names) if any(is_finite(r.get(name)) for r in records)]
 
 
 def _task_summary(task: Task) -> dict[str, Any]:
-    keys, metrics = differing_keys(task.methods), _extra_metrics(task)
+    keys, figures = differing_keys(task.methods), figures_of(task)
+    # With sides, means and sums over all agents say nothing.
+    returns = (
+        [] if task.score_key == AGAINST_RANDOM else _present(OTHER_RETURNS, _last_records(task))
+    )
+    metrics = {name: name for name in ("step", "seconds", *returns)} | figures
     return {
         "name": task.name,
-        "figures": metrics,
+        "score": task.score_key,
+        "returns": returns,
+        "figures": list(figures),
         "methods": [_method_summary(method, keys, metrics) for method in task.methods],
         "improvement": _improvements({m.name: [m.scores] for m in task.scored_methods}),
     }
 
 
-def _method_summary(method: Method, keys: list[str], metrics: list[str]) -> dict[str, Any]:
+def _method_summary(method: Method, keys: list[str], metrics: Mapping[str, str]) -> dict[str, Any]:
     runs = [
         {
             "name": result.name,
             "path": str(result.run),
             "seed": result.seed,
             "score": result.score,
-            **_final_means([result], metrics),
+            "actions": _actions([result]),
+            "stopped": result.stopped,
+            "sides": _sides([result]),
+            **_means([result.last_record], metrics),
         }
         for result in method.finished
     ]
@@ -70,16 +102,34 @@ def _method_summary(method: Method, keys: list[str], metrics: list[str]) -> dict
         "name": method.name,
         "algo": method.settings["algo"],
         "settings": {key: method.settings.get(key) for key in keys},
+        "actions": _actions(method.finished),
+        "caveats": method_caveats(method),
+        "sides": _sides(method.finished),
         "runs": runs,
-        "final": _final_means(method.finished, metrics),
+        "final": _means([result.last_record for result in method.finished], metrics),
         **(_estimates([method.scores]) if runs else {"mean": None, "iqm": None}),
     }
 
 
-def _final_means(results: Sequence[RunResult], metrics: list[str]) -> dict[str, float | None]:
-    """Each metric's mean over the runs' last evaluations. JSON has no NaN, so missing is None."""
-    records = [result.last_record for result in results]
-    means = {name: mean_of(records, name) for name in ("step", "seconds", *metrics)}
+def _actions(results: Sequence[RunResult]) -> str:
+    """How the runs acted when they were scored, such as "greedy" or "2 greedy, 1 sampled"."""
+    ways = Counter(sorted(str(result.last_record.get("actions", "greedy")) for result in results))
+    return ", ".join(f"{count} {way}" if len(ways) > 1 else way for way, count in ways.items())
+
+
+def _sides(results: Sequence[RunResult]) -> list[dict[str, Any]]:
+    """Each side's returns, as means over the runs."""
+    sides = [side for result in results for side in result.last_record.get("sides", ())]
+    metrics = {name: name for name in ("return_mean", AGAINST_RANDOM)}
+    return [
+        {"name": side_name(seeds[0]), "agents": seeds[0]["agents"], **_means(seeds, metrics)}
+        for seeds in group_by(sides, lambda side: tuple(side["agents"]))
+    ]
+
+
+def _means(records: Sequence[Any], metrics: Mapping[str, str]) -> dict[str, float | None]:
+    """The mean of each of `metrics`' values, under its key. JSON has no NaN, so missing is None."""
+    means = {name: mean_of(records, metric) for name, metric in metrics.items()}
     return {name: mean if is_finite(mean) else None for name, mean in means.items()}
 
 
@@ -149,6 +199,8 @@ def _notes(tasks: Sequence[Task], left_out: Sequence[RunResult]) -> list[str]:
     if any(MIN_SEEDS <= count < FEW_SEEDS for count in seeds):
         notes.append(f"With under {FEW_SEEDS} seeds, bootstrap intervals tend to be too narrow.")
     for task in tasks:
+        if qualified := [m.name for m in task.methods if method_caveats(m)]:
+            notes.append(f"In {task.name}, see the caveats on {'; '.join(qualified)}.")
         keys = differing_keys(task.scored_methods)
         if changed := [key for key in keys if defines_task(key)]:
             notes.append(f"In {task.name}, the task itself differs: {', '.join(changed)}.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from coterie.errors import InputError
 from coterie.experiments.analysis.pooling import pool_runs
-from coterie.experiments.analysis.results import RunResult, read_results
+from coterie.experiments.analysis.results import RunResult, common_folder, read_results
 from coterie.experiments.analysis.summary import summarise
 from coterie.experiments.report.tables import Preface, summary_csv
 from coterie.runs.files import write_output
@@ -83,10 +83,10 @@ def _default_page(folders: Sequence[Location]) -> Path:
 
 def _title(folders: Sequence[Location]) -> str:
     paths = [Path(folder).expanduser().resolve() for folder in folders]
-    if len(paths) > 3:
-        paths = [Path(os.path.commonpath(paths))]
+    if len(paths) > 3 and (common := common_folder(paths)):
+        paths = [common]
     return ", ".join(dict.fromkeys(path.name for path in paths)) or "Runs"
 
 
 def write_text(path: Path, text: str) -> None:
-    write_output(path, text.encode(errors="replace"))
+    write_output(path, text.encode("utf-8", errors="replace"))

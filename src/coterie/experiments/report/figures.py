@@ -17,6 +17,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from coterie.experiments.analysis.curves import learning_curve
 from coterie.experiments.analysis.pooling import Method
 from coterie.experiments.analysis.statistics import Estimate
+from coterie.experiments.text import shorten
 
 COLOURS = (
     *("#2b6cb0", "#dd6b20", "#1a9570", "#b83280", "#805ad5"),
@@ -24,7 +25,8 @@ COLOURS = (
 )
 DASHES = ("solid", "dashed", "dashdot", "dotted")
 TEXT_COLOUR, LABEL_COLOUR, GRID_COLOUR = "#1f2733", "#5f6b7c", "#e7eaef"
-WIDTH, HEIGHT, ROW_HEIGHT = 4.4, 2.75, 0.42  # inches
+WIDTH, HEIGHT, ROW_HEIGHT = 3.8, 2.25, 0.42  # of the axes, in inches
+LABEL_LENGTH, NAME_LENGTH = 34, 64  # characters that fit beside the axes, and across them
 FRACTION_METRICS = ("success", "determinant", "consistency")
 
 STYLE = {
@@ -64,13 +66,17 @@ def report_style() -> Iterator[None]:
 
 
 def plot_learning_curves(
-    methods: Sequence[Method], styles: Mapping[str, LineStyle], metric: str, against: str
+    methods: Sequence[Method],
+    styles: Mapping[str, LineStyle],
+    metric: str,
+    against: str,
+    label: str,
 ) -> Figure | None:
     by_method = {method.name: learning_curve(method.plotted, metric, against) for method in methods}
     curves = {name: curve for name, curve in by_method.items() if curve is not None}
     if not curves:
         return None
-    figure, axes = _new_figure(HEIGHT, left=0.58)
+    figure, axes = _new_figure(HEIGHT)
     unit, scale = _x_unit(against, max(curve.x[-1] for curve in curves.values()))
     for name, (x, mean, half_width, stages) in curves.items():
         (colour, dash), x = styles[name], x / scale
@@ -87,7 +93,7 @@ def plot_learning_curves(
             axes.text(*xy, str(stage), color=colour, size=7, ha="center", va="center", bbox=ring)
     axes.set_xlim(left=0)
     axes.set_xlabel(unit)
-    axes.set_ylabel(printable(metric.removesuffix("_mean").replace("sampled_", "sampled ")))
+    axes.set_ylabel(printable(shorten(label, LABEL_LENGTH)))
     if against == "step":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     is_fraction = metric.removeprefix("sampled_") in FRACTION_METRICS
@@ -102,7 +108,7 @@ def plot_final_scores(
     label: str,
 ) -> Figure:
     """A row for each (name, scores, IQM): a dot per run, over the IQM and its interval."""
-    figure, axes = _new_figure(0.6 + ROW_HEIGHT * len(rows), left=0.15)
+    figure, axes = _new_figure(0.1 + ROW_HEIGHT * len(rows))
     for row, (name, scores, iqm) in enumerate(rows):
         colour = styles[name].colour
         axes.axhline(row, color=colour, lw=0.5, alpha=0.35)
@@ -111,7 +117,7 @@ def plot_final_scores(
         axes.plot(np.array(iqm["value"]), row, "|", color=colour, markersize=13, mew=2)
         jitter = 0.07 * (np.arange(len(scores)) % 3 - 1) * (len(scores) > 2)  # so that ties show
         axes.plot(scores, row + jitter, "o", color=colour, markersize=4, alpha=0.75, mew=0)
-        shown = printable(name if len(name) <= 64 else f"{name[:30]}…{name[-33:]}")
+        shown = printable(shorten(name, NAME_LENGTH))
         axes.text(0, row - 0.3, shown, transform=axes.get_yaxis_transform())
     axes.set(ylim=(len(rows) - 0.6, -0.65), yticks=[], xlabel=label)
     return figure
@@ -124,10 +130,11 @@ def as_svg(figure: Figure, *, standalone: bool = False) -> str:
     ]
     if standalone and lines:
         names = [textwrap.fill(printable(str(line.get_label())), 60) for line in lines]
-        figure.legend(lines, names, loc="upper left", bbox_to_anchor=(0.1, 0), frameon=False)
+        figure.legend(lines, names, loc="upper left", bbox_to_anchor=(0, -0.2), frameon=False)
     file = io.StringIO()
     blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    figure.savefig(file, format="svg", metadata=blank, bbox_inches="tight" if standalone else None)
+    # The picture's edges are fitted to what it holds, so that no label is clipped.
+    figure.savefig(file, format="svg", metadata=blank, bbox_inches="tight", pad_inches=0.06)
     text = file.getvalue()
     return text[text.index("<svg") :]
 
@@ -137,11 +144,10 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def _new_figure(height: float, left: float) -> tuple[Figure, Axes]:
-    """Margins are fixed, in inches, since fitting them takes longer than drawing."""
+def _new_figure(height: float) -> tuple[Figure, Axes]:
+    """The axes fill the figure. `as_svg` adds the margins that their labels need."""
     figure = Figure((WIDTH, height))
-    axes = figure.add_subplot()
-    figure.subplots_adjust(left / WIDTH, 0.44 / height, 1 - 0.15 / WIDTH, 1 - 0.08 / height)
+    axes = figure.add_axes((0, 0, 1, 1))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     return figure, axes

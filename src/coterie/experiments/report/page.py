@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jinja2
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from coterie._internal.console import duration, format_number, symbol_name
@@ -14,21 +13,23 @@ from coterie._internal.version import __version__
 from coterie.experiments.analysis.pooling import Task
 from coterie.experiments.analysis.results import RunResult
 from coterie.experiments.analysis.statistics import MIN_SEEDS, RESAMPLES
+from coterie.experiments.analysis.summary import figures_of
 from coterie.experiments.report import figures
 from coterie.experiments.report.animation import Animation, animate
 from coterie.experiments.report.figures import LineStyle
 from coterie.experiments.report.tables import Preface
+from coterie.experiments.text import SCORE_NAMES
 
 TITLES = {
-    "return_mean": "Return",
     "success": "Success",
-    "distance": "Final distance from the goal",
-    "determinant": "|Determinant| of the language, greedy",
-    "consistency": "Consistency of the language, greedy",
+    "distance": "Distance",
+    "determinant": "|Determinant| of the language, in evaluation",
+    "consistency": "Consistency of the language, in evaluation",
     "train_last_reward": "Reward at the end of each training episode",
     "sampled_determinant": "|Determinant|, as sampled in training",
     "sampled_consistency": "Consistency, as sampled in training",
 }
+LANGUAGE_CURVES = ("sampled_determinant", "sampled_consistency", "train_last_reward")
 
 
 class TitledFigure(NamedTuple):
@@ -90,15 +91,16 @@ def _task_section(
     task: Task, numbers: Mapping[str, Any], styles: Mapping[str, LineStyle], animated: bool
 ) -> Section:
     section = Section(task.name, numbers, styles, animation=animate(task) if animated else None)
-    return_axes = [("return_mean", "step"), ("return_mean", "seconds")]
-    metrics = list(numbers["figures"])
+    score, metrics = SCORE_NAMES[task.score_key], figures_of(task)
     if "consistency" in metrics:  # the agents talk, so add the three curves that the thesis plots
-        metrics += ["sampled_determinant", "sampled_consistency", "train_last_reward"]
-    for metric, against in [*return_axes, *((metric, "step") for metric in metrics)]:
-        if figure := figures.plot_learning_curves(task.methods, styles, metric, against):
-            name, title = metric.removesuffix("_mean"), TITLES.get(metric, metric)
-            if against == "seconds":
-                name, title = f"{name}-time", f"{title} against time"
+        metrics |= {name: name for name in LANGUAGE_CURVES}
+    curves = [
+        ("return", score.capitalize(), task.score_key, "step", score),
+        ("return-time", f"{score.capitalize()}, over time", task.score_key, "seconds", score),
+        *((name, TITLES.get(name, name), metric, "step", name) for name, metric in metrics.items()),
+    ]
+    for name, title, metric, against, label in curves:
+        if figure := figures.plot_learning_curves(task.methods, styles, metric, against, label):
             section.curves.append(TitledFigure(name, title, figure))
     rows = [
         (method["name"], [run["score"] for run in method["runs"]], method["iqm"])
@@ -106,7 +108,7 @@ def _task_section(
         if method["runs"]
     ]
     if rows:
-        figure = figures.plot_final_scores(rows, styles, "final return")
+        figure = figures.plot_final_scores(rows, styles, f"final {score}")
         section.scores = TitledFigure("scores", "Every seed's final score", figure)
     for method in task.methods:
         section.has_stages |= any(result.last_record.get("stage") for result in method.plotted)
@@ -115,9 +117,9 @@ def _task_section(
     return section
 
 
-def _lexicon_svg(result: RunResult) -> Markup:
+def _lexicon_svg(result: RunResult) -> str:
     speakers = result.last_record["language"]
-    return Markup(_templates().get_template("lexicon.svg.jinja").render(speakers=speakers))
+    return _templates().get_template("lexicon.svg.jinja").render(speakers=speakers)
 
 
 @functools.cache
@@ -132,11 +134,12 @@ def _templates() -> jinja2.Environment:
     templates.globals.update(version=__version__, min_seeds=MIN_SEEDS, resamples=RESAMPLES)
     templates.filters.update(
         number=functools.partial(format_number, missing="–"),
+        score_name=SCORE_NAMES.get,
         count="{:,.0f}".format,
         duration=duration,
         symbol=symbol_name,
         printable=figures.printable,
         lexicon=_lexicon_svg,
-        svg=lambda figure: Markup(figures.as_svg(figure)),  # Matplotlib escapes the text in it
+        svg=figures.as_svg,  # Matplotlib escapes the text in it
     )
     return templates

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from coterie.experiments.text import natural_sort_key
+from coterie.runs.records import add_metrics
 
 ESTIMATE_COLUMNS = ("mean", "mean_low", "mean_high", "iqm", "iqm_low", "iqm_high")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -34,23 +36,29 @@ def as_csv(columns: Sequence[str], rows: Sequence[Mapping[str, object]], newline
 def summary_csv(summary: Mapping[str, Any]) -> str:
     """A row for each method in each environment, with each seed's score at its end."""
     rows = [
-        _row(task["name"], method)
+        _row(task, method)
         for task in summary["environments"]
         for method in task["methods"]
         if method["runs"]
     ]
     first = ("environment", "method", "seeds", *ESTIMATE_COLUMNS)
     columns = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
-    columns.sort(key=lambda name: natural_sort_key(name) if name.startswith("seed_") else [])
+    columns.sort(key=lambda name: natural_sort_key(name) if re.fullmatch(r"seed_\d+", name) else [])
     return as_csv(columns, rows, newline="\r\n")
 
 
-def _row(task: str, method: Mapping[str, Any]) -> dict[str, object]:
+def _row(task: Mapping[str, Any], method: Mapping[str, Any]) -> dict[str, object]:
     row = method["final"] | {f"seed_{run['seed']}": run["score"] for run in method["runs"]}
     for name in ("mean", "iqm"):
         low, high = method[name]["interval"] or (None, None)
         row |= {name: method[name]["value"], f"{name}_low": low, f"{name}_high": high}
-    return row | {"environment": task, "method": method["name"], "seeds": len(method["runs"])}
+    row |= {"environment": task["name"], "method": method["name"], "seeds": len(method["runs"])}
+    row |= {"score": task["score"], "actions": method["actions"]}
+    row["stopped"] = sum(run["stopped"] for run in method["runs"])
+    row["caveats"] = " ".join(method["caveats"])
+    keys = ("return_mean", "return_against_random")
+    by_side = {f"{side['name']}/{key}": side[key] for side in method["sides"] for key in keys}
+    return add_metrics(row, by_side, "side_")
 
 
 def _escape_formula(value: object) -> object:
