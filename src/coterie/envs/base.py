@@ -96,8 +96,8 @@ class Environment(ABC):
 
     def episode_limit(self) -> int:
         """The default `max_steps`: beyond every episode's end, unless episodes have none."""
-        if self.horizon:
-            return max(self.horizon, ENDLESS_LIMIT)
+        if self.horizon and self.horizon <= NO_LIMIT:
+            return max(int(self.horizon), ENDLESS_LIMIT)
         if (length := self.episode_length()) is None:
             return ENDLESS_LIMIT
         # Good play may last far longer. Coarse steps keep chance out of a run's settings.

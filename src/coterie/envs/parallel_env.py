@@ -49,12 +49,12 @@ class ParallelEnvWrapper(ParallelEnv):
         return pickle_by_value(vars(self))  # a robot's reward is often a local function
 
     def __setstate__(self, state: bytes) -> None:
-        vars(self).update(pickle.loads(state))
+        self.__dict__.update(pickle.loads(state))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "ParallelEnvWrapper":
         twin = memo[id(self)] = object.__new__(type(self))
         memo |= {id(fixed): fixed for fixed in (self.environment, self._spec)}
-        vars(twin).update(deepcopy(vars(self), memo))
+        twin.__dict__.update(deepcopy(vars(self), memo))
         return twin
 
     def observation_space(self, agent: str) -> Space:

@@ -20,13 +20,13 @@ def validated(world: World) -> World:
     name, horizon = type(world).__name__, getattr(world, "horizon", None)
     if not isinstance(getattr(world, "spec", None), EnvSpec):
         raise InputError(f"{name}.spec must be a coterie.EnvSpec.")
-    if not isinstance(horizon, int | np.integer) or not 0 < horizon < 2**31:
+    if not isinstance(horizon, int | float | np.number) or not horizon >= 1:
         raise InputError(f"{name}.horizon = {horizon!r}: give the steps in an episode, from 1 up.")
     key = random_key(0)
     state = jax.eval_shape(lambda key: world.reset(key), key)
     view = jax.eval_shape(lambda state: world.observe(state), state)
     seen = view.observations if isinstance(view, View) else None
-    if not isinstance(seen, tuple) or not all(isinstance(each, Observation) for each in seen):
+    if not isinstance(seen, tuple | list) or not all(isinstance(o, Observation) for o in seen):
         raise InputError(f"{name}.observe must return a View with a tuple of Observations.")
     if len(seen) != len(world.spec.groups):
         raise InputError(
@@ -52,7 +52,7 @@ def _check_view(method: str, view: View, spec: EnvSpec) -> None:
     for group, (vector, images, mask) in zip(spec.groups, view.observations, strict=True):
         who, count = f"for the group of '{group.agents[0]}'", group.size
         _require(method, f"vector {who}", vector, (count, group.vector_size), "observation_space")
-        if not isinstance(images, tuple) or len(images) != len(group.image_shapes):
+        if not isinstance(images, tuple | list) or len(images) != len(group.image_shapes):
             raise InputError(
                 f"{method} must return a tuple of {len(group.image_shapes)} images {who}, as its "
                 "observation_space has. An image is a uint8 Box of at least 16 by 16."
