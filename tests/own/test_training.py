@@ -9,6 +9,7 @@ from pathlib import Path
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import toy_envs
 from gymnasium import spaces
 from own import playgrounds
 from own.playgrounds import Metronome, Still, TugOfWar
@@ -268,3 +269,17 @@ def test_the_end_of_episodes_at_one_resume_is_still_known_after_the_next(tmp_pat
     loop = Loop(*resolve(None, flatten(run.config), {}))
     storage = Checkpointer(tmp_path / "checkpoint", loop.buffer).load().storage
     assert loop.buffer.get(storage, np.arange(3), 0).done.tolist() == [False, True, False]
+
+
+def test_long_episodes_are_not_cut_and_a_run_keeps_its_limit(tmp_path, monkeypatch):
+    class PaidAtTheEnd(toy_envs.Constant):
+        length = 1200
+
+        def reward(self, agent):
+            return float(self.time == self.length)
+
+    run = train(PaidAtTheEnd, tmp_path, 8, TINY | {"run.eval_episodes": 1})
+    assert (run.last_record["return_mean"], run.last_record["episode_length"]) == (1, 1200)
+    monkeypatch.delattr("coterie.envs.base.Environment.episode_limit")
+    assert resolve(PaidAtTheEnd, flatten(run.config), {})[0].run.max_episode_steps == 20_000
+    assert resolve(PaidAtTheEnd, {}, {"run.max_episode_steps": 9})[0].run.max_episode_steps == 9

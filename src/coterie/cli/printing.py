@@ -9,7 +9,6 @@ from rich.console import Console
 from rich.table import Table
 
 from coterie._internal.console import duration, format_number, symbol_name
-from coterie.experiments.text import format_estimate
 from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, caveats, headline_scores, side_name
 
 if TYPE_CHECKING:
@@ -150,21 +149,6 @@ def listing(result: Mapping[str, Any]) -> None:
     line()
     table(["Algorithm", ""], ([name, entry["description"]] for name, entry in algorithms))
     line(f"\nCurricula: {', '.join(result['curricula'])}")
-
-
-def report(summary: Mapping[str, Any]) -> None:
-    for task in summary["environments"]:
-        rows = [
-            [m["name"], len(m["runs"]), format_estimate(m["mean"]), format_estimate(m["iqm"])]
-            for m in task["methods"]
-            if m["runs"]
-        ]
-        if rows:
-            table([task["name"], "seeds", "mean return (95%)", "IQM (95%)"], rows)
-            line()
-    for note in summary["notes"]:
-        line(note, "yellow")
-    files_written(summary["files"].values())
 
 
 def claims(result: Mapping[str, Any]) -> None:

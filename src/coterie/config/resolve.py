@@ -53,8 +53,6 @@ def resolve(
     overrides, explicit = _overrides(file, flags, preset, from_run)
     learner = learner_class(preset.learner, section(merge(overrides), "learner"))
     defaults = recipes.for_preset(entry, recipe, preset, learner.kind)
-    if environment.horizon and environment.horizon > run.max_episode_steps:
-        defaults.append({"run.max_episode_steps": environment.horizon})
     merged = merge([*defaults, *overrides])
     merged = _drop_unused(merged, other_learners_keys(learner), explicit, algo)
     if _word(merged.get("learner.memory")) == "gru" and "learner.n_step" not in explicit:
@@ -77,6 +75,9 @@ def resolve(
     if reason := incompatibility(preset, environment.spec, config.learner):
         instead = alternatives(algo, recipes.default_algorithm(entry), environment.spec)
         raise InputError(f"{algo} {reason}. Try {instead}.")
+    if "run.max_episode_steps" not in merged:  # last, since it may play an episode
+        limit = {"max_episode_steps": environment.episode_limit()}
+        config = replace(config, run=config.run.model_copy(update=limit))
     # Unused settings return to their base values, so that config.toml, which omits them, is enough.
     applicable = section(_drop_unused(merged, config.unused(), explicit, algo), "learner")
     return replace(config, learner=learner.Settings.parse(applicable)), environment

@@ -73,7 +73,7 @@ class RunSettings(Options):
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
     """Time between checkpoints."""
     max_episode_steps: Annotated[int, Field(ge=1, lt=2**31)] = 1000
-    """An episode that has not ended by then is cut. A longer world or robot raises it."""
+    """An episode that has not ended by then is cut. It rises for episodes that do end."""
     infos: tuple[str, ...] = ()
     """Numeric entries of a PettingZoo environment's `infos` to report."""
     workers: Annotated[int, Field(ge=0, le=1024)] = 0
