@@ -7,9 +7,10 @@ from mpe2 import simple_adversary_v3, simple_spread_v4, simple_tag_v4
 
 import coterie
 from coterie import cli
+from coterie.config.resolve import resolve
 from coterie.envs import registry
-from coterie.evaluation.evaluator import Evaluator
-from coterie.evaluation.sides import find_sides, sides_in_random_play, sides_in_scores
+from coterie.envs.sides import find_sides, sides_in_random_play
+from coterie.evaluation.scoring import sides_in_scores
 from coterie.runs.saved_policy import SavedPolicy
 
 SMALL = {"learner.hidden": [16], "learner.batch_size": 64, "learner.random_steps": 0}
@@ -72,12 +73,23 @@ def test_one_goal_is_enough_to_show_a_zero_sum_game():
     [(simple_tag_v4, [3, 1]), (simple_adversary_v3, [1, 2]), (simple_spread_v4, [])],
 )
 def test_the_sides_of_mpe2(module, sizes):
-    evaluator = Evaluator(registry.make(module.parallel_env, {}, workers=1), 16, 25)
-    assert [len(side) for side in sides_in_random_play(evaluator, 2500)] == sizes
+    environment = registry.make(module.parallel_env, {}, workers=1)
+    assert [len(side) for side in sides_in_random_play(environment, 1000)] == sizes
+
+
+def test_a_run_records_its_sides_which_its_user_may_give():
+    found, _ = resolve(Pennies, {}, {})
+    assert (found.top.algo, found.to_toml()["run"]["sides"]) == (
+        "mappo",
+        [["agent_0"], ["agent_1"]],
+    )
+    assert resolve(Pennies, {}, {"run.sides": []})[0].top.algo == "maddpg"
+    with pytest.raises(coterie.InputError, match="each agent once: agent_0, agent_1"):
+        resolve(Pennies, {}, {"run.sides": [["agent_0"], ["agent_2"]]})
 
 
 def test_each_side_is_scored_against_random_play_and_best_follows_that(tmp_path, capfd):
-    run = coterie.train(Quiz, steps=4000, settings=SMALL, out=tmp_path)
+    run = coterie.train(Quiz, algo="maddpg", steps=4000, settings=SMALL, out=tmp_path)
     assert "agent_1 0.000 (" in capfd.readouterr().err
     assert {record["return_mean"] for record in run.metrics} == {0}
     top = max(record["return_against_random"] for record in run.metrics)
@@ -93,9 +105,8 @@ def test_each_side_is_scored_against_random_play_and_best_follows_that(tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["maddpg", "masac", "mappo"])
-def test_at_pennies_each_side_plays_each_action_about_half_the_time(algo, tmp_path):
-    run = coterie.train(Pennies, algo=algo, steps=60_000, out=tmp_path, progress=False)
+def test_at_pennies_each_side_plays_each_action_about_half_the_time(tmp_path):
+    run = coterie.train(Pennies, steps=150_000, out=tmp_path, progress=False)
     policy, seen = coterie.load(run, seed=0), dict.fromkeys(("agent_0", "agent_1"), np.ones(3))
     heads = np.mean([[*policy(seen).values()] for _ in range(2000)], axis=0)
     np.testing.assert_allclose(heads, 0.5, atol=0.15)

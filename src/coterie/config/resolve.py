@@ -11,9 +11,11 @@ from coterie.config.presets import PRESETS, Preset
 from coterie.config.schema import Config, RunSettings, TopLevel
 from coterie.config.validation import check_keys, check_savable, other_learners_keys
 from coterie.envs import registry
-from coterie.envs.base import Environment
+from coterie.envs.base import NO_LIMIT, Environment
+from coterie.envs.sides import Sides, sides_in_random_play
 from coterie.errors import InputError, unknown
 from coterie.learners.registry import BUILT_IN, learner_class
+from coterie.learners.settings import first_agent
 
 LARGE_TEAM = 10  # agents; a user's environment with more gets other defaults
 
@@ -42,7 +44,9 @@ def resolve(
     check_savable(options)
     run = RunSettings.parse(section(requested, "run"), "run.")
     environment = registry.make(source, options, infos=run.infos, workers=run.workers)
-    entry = _recipe_entry(name, environment)
+    may_probe = not (built_in or from_run or environment.kind == "robot")
+    sides = _sides(run, environment, may_probe)
+    entry = _recipe_entry(name, environment, sides)
 
     algo = str(requested.get("algo") or recipes.default_algorithm(entry))
     preset = preset or Preset.named(algo)
@@ -53,7 +57,7 @@ def resolve(
     overrides, explicit = _overrides(file, flags, preset, from_run)
     learner = learner_class(preset.learner, section(merge(overrides), "learner"))
     defaults = recipes.for_preset(entry, recipe, preset, learner.kind)
-    merged = merge([*defaults, *overrides])
+    merged = merge([*defaults, *overrides, {"run.sides": sides or None}])
     merged = _drop_unused(merged, other_learners_keys(learner), explicit, algo)
     if _word(merged.get("learner.memory")) == "gru" and "learner.n_step" not in explicit:
         merged.pop("learner.n_step", None)  # a default gives way, since memory needs it to be 1
@@ -106,12 +110,28 @@ def _decide_stages(
             top["stages"] = curricula.stages(str(name), environment)
 
 
-def _recipe_entry(name: str, environment: Environment) -> str:
+def _sides(run: RunSettings, environment: Environment, may_probe: bool) -> Sides:
+    agents = environment.spec.agents
+    if run.sides is None and may_probe and len(agents) > 1:
+        given = "max_episode_steps" in run.model_fields_set
+        return sides_in_random_play(environment, run.max_episode_steps if given else NO_LIMIT)
+    named = sorted(agent for side in run.sides or () for agent in side)
+    if run.sides and (named != sorted(agents) or len(run.sides) < 2 or not all(run.sides)):
+        raise InputError(
+            f"run.sides needs two or more lists that name each agent once: {', '.join(agents)}. "
+            "For a team with no sides, give []."
+        )
+    return run.sides or ()
+
+
+def _recipe_entry(name: str, environment: Environment, sides: Sides) -> str:
     if name in registry.DESCRIPTIONS:
         return recipes.entry_for(name, environment.options)
     if environment.kind == "robot":
         return "robot"
-    return "large-team" if len(environment.spec.agents) > LARGE_TEAM else "custom"
+    if len(environment.spec.agents) > LARGE_TEAM:
+        return "large-team"
+    return "sides" if sides and first_agent(environment.spec, discrete=True) else "custom"
 
 
 def _overrides(

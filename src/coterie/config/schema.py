@@ -74,6 +74,8 @@ class RunSettings(Options):
     """Time between checkpoints."""
     max_episode_steps: Annotated[int, Field(ge=1, lt=2**31)] = 1000
     """An episode that has not ended by then is cut. It rises for episodes that do end."""
+    sides: tuple[tuple[str, ...], ...] | None = None
+    """The agents of each side, in a game where they compete. Unset: as random play shows."""
     infos: tuple[str, ...] = ()
     """Numeric entries of a PettingZoo environment's `infos` to report."""
     workers: Annotated[int, Field(ge=0, le=1024)] = 0

@@ -1,13 +1,18 @@
 """Scoring a policy: in the way that it acts, by side, and choosing that way."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from coterie.communication.interventions import Intervention
+from coterie.envs.sides import Sides
 from coterie.evaluation.evaluator import Evaluation, Evaluator
 from coterie.evaluation.players import mixed_team, policy_player, random_player
-from coterie.evaluation.sides import sides_in_scores
 from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, MAX_MEASURED_SIDES, ActionMode, Side
 from coterie.runs.saved_policy import SavedPolicy
+
+MIN_EPISODES = 4  # for a game to be judged zero-sum by its scores
 
 
 def score_policy(
@@ -63,3 +68,14 @@ def score_best_way(
     returns = {f"{way}_return": found[way].scores["return_mean"] for way in ACTION_MODES}
     scores, said = max(found.values(), key=lambda evaluation: evaluation.scores["return_mean"])
     return Evaluation(scores | returns, said)
+
+
+def sides_in_scores(scores: Mapping[str, Any]) -> Sides:
+    """For a zero-sum game whose sides are not known, as when random play never scores."""
+    returns = scores["agent_returns"]
+    tolerance = 1e-6 * max(map(abs, returns.values()))
+    balanced = max(abs(scores["return_mean"]), scores["return_std"]) < tolerance
+    if not balanced or scores["episodes"] < MIN_EPISODES:
+        return ()
+    levels = dict.fromkeys(returns.values())
+    return tuple(tuple(agent for agent in returns if returns[agent] == x) for x in levels)

@@ -7,6 +7,7 @@ import numpy as np
 
 from coterie._internal import plugins
 from coterie._internal.console import notice
+from coterie.envs.sides import Sides
 from coterie.errors import InputError, unknown
 from coterie.learners.base import Learner
 from coterie.learners.registry import BUILT_IN, LEARNERS, learner_class
@@ -39,7 +40,7 @@ class SavedPolicy(NamedTuple):
     step: int = 0
     trained: bool = True  # whether its networks have had an update
     actions: ActionMode = "greedy"  # the way that it should act
-    sides: tuple[tuple[str, ...], ...] = ()  # each side's agents, in a game that has sides
+    sides: Sides = ()
     score: float | None = None  # if it was evaluated
     score_basis: str | None = None  # scores can be compared only where this is the same
 

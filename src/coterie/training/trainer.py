@@ -21,7 +21,6 @@ from coterie.envs.world import World
 from coterie.errors import InputError, RunError
 from coterie.evaluation.evaluator import Evaluator
 from coterie.evaluation.scoring import score_best_way, score_policy
-from coterie.evaluation.sides import sides_in_random_play
 from coterie.runs.checkpoint import Checkpoint, Checkpointer
 from coterie.runs.folder import CHECKPOINT, Run
 from coterie.runs.records import Record, score_key
@@ -41,7 +40,6 @@ Callback = Callable[[Record], object]
 
 EPISODE_COUNTS = (2, 4, 8, 16, 32)  # few, since each has copies and compiled code of its own
 TRAINED_PER_EPISODE = 24  # training episodes for each one that is evaluated
-PROBE_STEPS = 2500  # of random play, to find a game's sides
 
 
 class Trainer(Runner):
@@ -108,7 +106,7 @@ class Trainer(Runner):
         """Open all that training needs. It may use another seed's collector and evaluators."""
         self.run, steps, settings = run, self.config.top.steps, self.config.run
         self.checkpointer = Checkpointer(run.path / CHECKPOINT, self.loop.buffer)
-        self.health, self.probed = HealthChecks(self.loop, run), 0
+        self.health = HealthChecks(self.loop, run)
         with self._recording_failure(), contextlib.ExitStack() as stack:
             if share_with is None or share_with is self:
                 self.collector = stack.enter_context(contextlib.closing(self._collector()))
@@ -151,11 +149,7 @@ class Trainer(Runner):
         state, evaluator = self.state, self.evaluator(self._eval_episodes())
         # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
         seed, stochastic = 2**63 + self.config.top.seed, self.loop.learner.stochastic
-        saved = self._policy()
-        if not saved.sides and state.metric_sums.rewards_differ and self.probed < PROBE_STEPS:
-            self.probed = min(self.steps, PROBE_STEPS)
-            saved = saved._replace(sides=sides_in_random_play(evaluator, self.probed))
-        evaluation = score_best_way(evaluator, saved, seed, stochastic=stochastic)
+        evaluation = score_best_way(evaluator, self._policy(), seed, stochastic=stochastic)
         record = state.metric_sums.record(self.loop.spec, evaluation, self._counts())
         key = score_key(record)
         saved = self._policy(record)._replace(
@@ -183,15 +177,17 @@ class Trainer(Runner):
         """It acts as this record, or else the latest, says that it should."""
         learner, record = self.state.learner, record or self.logger.last_record
         policy = jax.tree.map(np.array, learner.joint_policy)  # a copy, since the state is donated
-        unscored = "sampled" if self.loop.learner.stochastic and policy.can_sample else "greedy"
+        found = tuple(tuple(side["agents"]) for side in record.get("sides", ()))
+        sides = self.config.run.sides or found
+        mixes = (self.loop.learner.stochastic or sides) and policy.can_sample
         return SavedPolicy(
             policy,
             self.loop.spec,
             self.architecture,
             self.steps,
             trained=bool(learner.updates),
-            actions=record.get("actions", unscored),
-            sides=tuple(tuple(side["agents"]) for side in record.get("sides", ())),
+            actions=record.get("actions", "sampled" if mixes else "greedy"),
+            sides=sides,
         )
 
     def _restore(self, checkpoint: Checkpoint | None) -> None:

@@ -1,57 +1,42 @@
 """Finding the sides of a game in which some agents gain what others lose, from its rewards."""
 
-import itertools
-from collections.abc import Mapping
-from typing import Any
+from itertools import islice
 
 import numpy as np
 from jaxtyping import Float
 
-from coterie.evaluation.evaluator import Evaluator
-from coterie.evaluation.players import random_player
+from coterie.envs.base import Environment, random_play
 
 Sides = tuple[tuple[str, ...], ...]  # each side's agents; empty for a game with no sides
 Rewards = Float[np.ndarray, "steps agents"]
 
+PROBE_STEPS = 2500
 SIGNIFICANT = 4  # standard deviations
 MIN_EPISODES = 16  # for returns to be judged constant
-MIN_SCORED_EPISODES = 4  # for returns to be judged zero
 
 
-def sides_in_random_play(evaluator: Evaluator, steps: int) -> Sides:
-    """Play at least `steps` steps, in whole episodes."""
-    episodes: list[Rewards] = []
-    for seed in itertools.count():
-        for played in evaluator.play(random_player(evaluator.spec), seed):
-            if played.time == 0:
-                by_copy: list[list[np.ndarray]] = [[] for _ in played.scored]
-            for copy in np.flatnonzero(played.scored.any(1)):
-                by_copy[copy].append(played.step.reward[copy])
-                if played.step.done[copy]:
-                    episodes.append(np.array(by_copy[copy], float))
-        if not episodes or sum(map(len, episodes)) >= steps:
-            break
-    agents = evaluator.spec.agents
-    return tuple(tuple(agents[index] for index in side) for side in find_sides(episodes))
-
-
-def sides_in_scores(scores: Mapping[str, Any]) -> Sides:
-    """For a zero-sum game in which random play never scores."""
-    returns = scores["agent_returns"]
-    tolerance = 1e-6 * max(map(abs, returns.values()))
-    balanced = max(abs(scores["return_mean"]), scores["return_std"]) < tolerance
-    if not balanced or scores["episodes"] < MIN_SCORED_EPISODES:
-        return ()
-    levels = dict.fromkeys(returns.values())
-    return tuple(tuple(agent for agent in returns if returns[agent] == x) for x in levels)
+def sides_in_random_play(environment: Environment, max_steps: int) -> Sides:
+    agents, shared = environment.spec.agents, True
+    episodes: list[list[np.ndarray]] = [[]]
+    with environment.vector_env(1, max_steps) as copy:
+        for step, _ in islice(random_play(copy, environment.spec, seed=0), PROBE_STEPS):
+            episodes[-1].append(reward := step.reward[0])
+            shared &= np.ptp(reward) == 0
+            if step.done[0]:
+                if shared and np.any(episodes[-1]):  # a team's reward needs no longer look
+                    return ()
+                episodes.append([])
+    whole = episodes[:-1] or episodes
+    sides = find_sides([np.array(episode, float) for episode in whole])
+    return tuple(tuple(agents[index] for index in side) for side in sides)
 
 
 def find_sides(episodes: list[Rewards]) -> list[list[int]]:
     """Agents whose rewards go together form a side. There are none unless one opposes the rest."""
-    if not episodes:
-        return []
     rewards, returns = np.concatenate(episodes), np.array([each.sum(0) for each in episodes])
     sides: list[list[int]] = []
+    if not np.isfinite(rewards).all():  # training will say where
+        return sides
     for agent, own in enumerate(rewards.T):
         allied = (side for side in sides if _allied(own, rewards[:, side[0]]))
         if (side := next(allied, None)) is None:
