@@ -13,7 +13,7 @@ import pytest
 from jaxlib.xla_client import generate_pjrt_gpu_plugin_options
 
 import coterie
-from coterie import InputError, RunError
+from coterie import InputError, RunError, cli
 from coterie._internal import machine
 from coterie.envs.vector.pool import best_worker_count
 from coterie.experiments.sweep import cluster
@@ -101,6 +101,12 @@ def test_a_task_keeps_to_its_core_and_its_part_of_a_gpu(ray, sweep, monkeypatch,
     assert (seen["cores"], seen["workers"], seen["PJRT_NPROC"]) == (1, 0, "1")
     assert seen["CUDA_VISIBLE_DEVICES"] == ("0" if gpus else "")
     assert seen.get("memory_fraction") == (0.15 if gpus else None)
+
+
+def test_the_command_asks_for_a_fraction_of_a_gpu(ray, tmp_path):
+    words = "sweep speaker-listener --seeds 1 --ray auto --gpus 0.5 --out"
+    assert cli.run([*words.split(), str(tmp_path)]) == 0
+    assert [asked["num_gpus"] for asked in ray.submitted] == [0.5]
 
 
 def test_lost_workers_and_memory_kills_share_five_retries(ray, sweep):

@@ -5,10 +5,10 @@ import subprocess
 import sys
 from unittest.mock import Mock
 
-import jax
 import pytest
 from jaxlib.xla_client import generate_pjrt_gpu_plugin_options
 
+from coterie._internal import jax_settings
 from coterie.experiments.sweep import local
 from coterie.experiments.sweep.job import Job
 
@@ -29,7 +29,7 @@ def test_workers_divide_a_gpu_of_40_gb(
     monkeypatch, idle_workers, replay, held, allowed, count, fraction
 ):
     stats = {"bytes_limit": (allowed or 0.75) * 40 * GB, "pool_bytes": held * GB}
-    monkeypatch.setattr(jax, "devices", lambda: [Mock(memory_stats=lambda: stats)])
+    monkeypatch.setattr(jax_settings, "device", lambda: Mock(memory_stats=lambda: stats))
     monkeypatch.setattr(local.machine, "usable_cores", lambda: 8)
     monkeypatch.setenv("XLA_PYTHON_CLIENT_MEM_FRACTION", str(allowed or ""))
     point = Mock(memory_bytes=1, disk_bytes=1, replay_bytes=replay * GB, mappable=False)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import tomli_w
-from tiny_worlds import forget_after
 
 import coterie
 from coterie import InputError, Run, RunError, cli
@@ -39,6 +38,13 @@ def scaled(name, recipe, label, scale):
     return paper_steps(point), settings_of(budgeted)
 
 
+def save_at(run, step):
+    """Leave a checkpoint's name, with nothing in it."""
+    shutil.rmtree(folder := run.path / "checkpoint", ignore_errors=True)
+    folder.mkdir()
+    (folder / f"state-{step // run.config['run']['envs']:010}.safetensors").touch()
+
+
 @pytest.fixture
 def pretend(monkeypatch, tmp_path):
     """Runs end at once, and only MADDPG with communication does well. It lists those trained."""
@@ -55,6 +61,7 @@ def pretend(monkeypatch, tmp_path):
             values = dict.fromkeys(["return_mean", *metrics.FINAL_METRICS], 0.95 if good else 0.2)
             for step in (job.steps // 2, job.steps):
                 job.run.log({"step": step, "episodes": step // 25, "seconds": step / 100} | values)
+            save_at(job.run, job.steps)
             job.run.set_status("finished")
             yield [(job, None)]
 
@@ -132,13 +139,25 @@ def test_the_estimate_counts_what_is_left_and_the_same_command_does_only_that(pr
 
     coterie.reproduce("thesis", **asked)
     cut = pretend.pop()
-    forget_after(cut, 5000)
+    save_at(cut, 5000)
     cut.set_status("interrupted")
     found = coterie.reproduce("thesis", estimate=True, **asked)
     assert (found["runs"], found["core_seconds"], found["seconds"]) == (1, 8, 8)
     pretend.clear()
     coterie.reproduce("thesis", **asked)
     assert pretend == [cut]
+
+
+def test_without_its_checkpoint_a_run_counts_only_if_it_finished(pretend):
+    asked = {"only": "speaker-listener", "scale": 0.04, "seeds": 1, "out": "out"}
+    coterie.reproduce("thesis", **asked)
+    for run in pretend:
+        shutil.rmtree(run.path / "checkpoint")
+    pretend[0].set_status("interrupted")
+    found = coterie.reproduce("thesis", estimate=True, **asked)
+    assert [cell["seconds"] for cell in found["cells"]] == [[13], [], []]
+    coterie.reproduce("thesis", **asked)
+    assert [run.path.parent.name for run in pretend[3:]] == ["maddpg-2"]
 
 
 def test_the_terminal_and_every_file_give_the_same_verdicts(pretend, capsys):

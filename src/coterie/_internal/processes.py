@@ -19,6 +19,8 @@ from typing import IO, Any
 
 import psutil
 
+from coterie._internal.streams import tolerate_closed_output
+
 EXIT_SECONDS = 2  # how long a worker gets to end by itself, before it is killed
 HEADER = b"\0coterie "  # then a message's length, to the end of the line
 
@@ -108,6 +110,7 @@ def attach() -> Channel:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)  # the parent's stdout is kept for results
     sys.stdout = sys.stderr
+    tolerate_closed_output()
     return channel
 
 

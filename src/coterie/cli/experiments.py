@@ -23,6 +23,7 @@ def sweep(
     workers: int | None = None,
     mapped: int | None = None,
     ray: str | None = None,
+    gpus: float | None = None,
 ) -> None:
     """Train many runs, one on each core. Run it again to finish what is missing.
 
@@ -38,6 +39,7 @@ def sweep(
         workers: How many runs at a time. By default one for each core.
         mapped: Seeds of a JAX world to train in one program. By default what fits a GPU, or 1.
         ray: The address of a Ray cluster to run on, or auto.
+        gpus: With --ray, the fraction of a GPU for each run, such as 0.25. By default none.
     """
     runs = coterie.sweep(
         envs or None,
@@ -51,6 +53,7 @@ def sweep(
         workers=workers,
         mapped=mapped,
         ray=ray,
+        gpus=gpus,
     )
     printing.line(f"Done: {len(runs)} run{'s' * (len(runs) != 1)} in {out}.", "bold green")
     printing.line(f"Next: coterie report {shlex.quote(out)}")
@@ -93,6 +96,7 @@ def reproduce(
     estimate: Flag = False,
     workers: int | None = None,
     ray: str | None = None,
+    gpus: float | None = None,
     json: Flag = False,
 ) -> None:
     """Run a paper's experiments and judge its claims. Run it again to finish what is missing.
@@ -109,6 +113,7 @@ def reproduce(
         estimate: Say how long it would take, and stop.
         workers: How many runs at a time. By default one for each core.
         ray: The address of a Ray cluster to run on, or auto.
+        gpus: With --ray, the fraction of a GPU for each run, such as 0.25. By default none.
         json: Print one JSON object.
     """
     with stdout_to_stderr():
@@ -121,6 +126,7 @@ def reproduce(
             only=only,
             workers=workers,
             ray=ray,
+            gpus=gpus,
             estimate=estimate,
         )
     if json:

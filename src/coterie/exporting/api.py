@@ -7,12 +7,11 @@ from itertools import count
 from pathlib import Path
 
 from coterie.errors import InputError
-from coterie.runs.files import write_output
+from coterie.runs.files import avoid_devices, write_output
 from coterie.runs.folder import Location
 from coterie.runs.saved_policy import SavedPolicy
 
 MAX_STEM = 48  # characters, of up to four bytes each
-DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # names that Windows reserves
 
 
 def export(
@@ -72,5 +71,4 @@ def _stems(agents: Sequence[str]) -> dict[str, str]:
 
 
 def _safe(name: str) -> str:
-    stem = re.sub(r"[^\w-]+", "_", name)[:MAX_STEM] or "agent"
-    return f"{stem}_" if DEVICES.fullmatch(stem) else stem
+    return avoid_devices(re.sub(r"[^\w-]+", "_", name)[:MAX_STEM] or "agent")

@@ -1,7 +1,10 @@
 """Files that are either whole or absent, and arrays saved with a version and a checksum."""
 
+import contextlib
 import json
 import os
+import re
+import time
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,9 +33,24 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while another process reads the file, as a sweep does to show progress."""
+    for pause in (0.01, 0.1, 0.5, 2):
+        with contextlib.suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(pause)
+    draft.replace(path)
+
+
+def avoid_devices(name: str) -> str:
+    """Windows keeps some names for devices, whatever their extension."""
+    return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", r"\1_", name)
 
 
 def write_output(path: Path, data: bytes) -> None:

@@ -16,7 +16,7 @@ import tomli_w
 
 from coterie._internal.console import notice
 from coterie.errors import InputError
-from coterie.runs.files import write_atomically
+from coterie.runs.files import avoid_devices, write_atomically
 from coterie.runs.migrations import upgrade_config
 from coterie.runs.records import Record
 
@@ -160,7 +160,8 @@ def read_toml(location: Location) -> dict[str, Any]:
 
 def slug(name: str) -> str:
     """A name, which may be a reference to a user's file, made fit for a folder."""
-    return re.sub(r"[^\w.=-]+", "-", re.split(r"[/\\]", name)[-1].replace(".py:", ":")).strip("-.")
+    last = re.split(r"[/\\]", name)[-1].replace(".py:", ":")
+    return avoid_devices(re.sub(r"[^\w.=-]+", "-", last).strip("-."))
 
 
 def _line(record: Mapping[str, Any]) -> bytes:

@@ -1,6 +1,5 @@
 """Copies of a host environment, divided between this process and its workers."""
 
-import os
 import warnings
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -33,7 +32,7 @@ class HostEnvironment(Environment):
 
     def __init__(self, factory: CopyFactory, step_seconds: float, workers: int | None) -> None:
         self.spec, self._factory, self._step_seconds = factory.spec, factory, step_seconds
-        self._workers = workers if os.name == "posix" else 0  # they inherit a socket
+        self._workers = workers
         self._pool = WorkerPool()
 
     def vector_env(self, copies: int, max_steps: int, *, render: bool = False) -> VectorEnv:

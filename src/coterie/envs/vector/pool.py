@@ -6,11 +6,10 @@ import select
 import time
 import weakref
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any
 
 from coterie._internal.machine import usable_cores
-from coterie._internal.processes import WorkerDied, WorkerProcess
+from coterie._internal.processes import Channel, WorkerDied, WorkerProcess
 from coterie.errors import RunError
 
 FIXED_OVERHEAD = 100e-6  # seconds that using workers adds to a step, with a margin for their start
@@ -28,8 +27,10 @@ def best_worker_count(copies: int, step_seconds: float) -> int:
     return min(range(min(usable_cores(), copies)), key=seconds)
 
 
-def busy_wait_reader(channel: Connection) -> Callable[[], bytes]:
+def busy_wait_reader(channel: Channel) -> Callable[[], bytes]:
     """Like `recv_bytes`, but polls at first: waking a process can take longer than a step."""
+    if not hasattr(select, "poll"):  # Windows cannot poll a pipe
+        return channel.recv_bytes
     poll = select.poll()
     poll.register(channel, select.POLLIN)
 

@@ -4,7 +4,6 @@ import pickle
 import traceback
 from collections import defaultdict
 from contextlib import suppress
-from multiprocessing.connection import Connection
 
 from coterie._internal import processes
 from coterie._internal.pickling import pickle_by_value
@@ -40,7 +39,7 @@ class ShardServer:
         self.shard.close()
 
 
-def serve(channel: Connection) -> None:
+def serve(channel: processes.Channel) -> None:
     servers: dict[int, ShardServer] = defaultdict(ShardServer)
     read = busy_wait_reader(channel)
     with suppress(EOFError, ConnectionError):  # the parent has closed the channel

@@ -17,7 +17,8 @@ from coterie.config.resolve import resolve
 from coterie.evaluation.players import policy_player
 from coterie.experiments.sweep.folders import existing_runs, resume_identity
 from coterie.experiments.sweep.plan import SweepPlan
-from coterie.runs.folder import Run
+from coterie.runs.checkpoint import saved_rounds
+from coterie.runs.folder import CHECKPOINT, Run
 from coterie.training.trainer import Trainer
 
 TIMED_SECONDS = 0.3
@@ -37,8 +38,8 @@ class TimedTrainer(Trainer):
         with contextlib.closing(self._collector()) as self.collector:
             self._restore(None)
             self.run_chunk(self.loop.warm_up_rounds + 2, 1)
-            started_at, first_step, chunk = time.monotonic(), self.steps, 1
-            while (elapsed := time.monotonic() - started_at) < TIMED_SECONDS:
+            started_at, first_step, chunk = time.perf_counter(), self.steps, 1
+            while (elapsed := time.perf_counter() - started_at) < TIMED_SECONDS:
                 chunk = self.run_chunk(self.rounds + chunk, chunk)
         return elapsed / (self.steps - first_step)
 
@@ -48,7 +49,9 @@ class TimedTrainer(Trainer):
         length = min(self.environment.horizon or longest, longest)
         with self._evaluator(self._eval_episodes()) as evaluator:
             eval_steps = evaluator.play(policy_player(policy, self.loop.spec), seed=0)
-            timestamps = [time.monotonic() for _ in itertools.islice(eval_steps, TIMED_EVAL_STEPS)]
+            timestamps = [
+                time.perf_counter() for _ in itertools.islice(eval_steps, TIMED_EVAL_STEPS)
+            ]
         # Timed from the end of the first step, which compiles.
         per_step = (timestamps[-1] - timestamps[0]) / max(len(timestamps) - 1, 1)
         return per_step * length * math.ceil(evaluator.episodes / evaluator.copies)
@@ -96,5 +99,11 @@ def _total(points: list[dict[str, Any]], workers: int | None) -> dict[str, Any]:
 
 
 def _steps_done(by_length: dict[int, Run], steps: int) -> int:
-    usable = (run for length, run in by_length.items() if length <= steps)
-    return max((record["step"] for run in usable for record in run.metrics), default=0)
+    """A run without its checkpoint counts only if it has finished, as it cannot go on."""
+    if steps in by_length and by_length[steps].status["state"] == "finished":
+        return steps
+    usable = [run for length, run in by_length.items() if length <= steps]
+    saved = (
+        (saved_rounds(run.path / CHECKPOINT) or 0) * run.config["run"]["envs"] for run in usable
+    )
+    return max(saved, default=0)

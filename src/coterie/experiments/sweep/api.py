@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coterie._internal import signals
-from coterie._internal.console import console, notice
+from coterie._internal.console import console
 from coterie.config.keys import flatten
 from coterie.envs import registry
 from coterie.errors import InputError, RunError
@@ -142,8 +142,6 @@ def _train(
                     failures[progress.name(job)] = failure
                     _try_set_status(job.run, "failed", error=failure.cause)
             progress.update()
-            if asked_to_stop.is_set():
-                notice("Saving the runs in progress. Press Ctrl-C again to stop at once.")
     if asked_to_stop.is_set():
         raise KeyboardInterrupt("The runs are saved. Run the same sweep again to finish them.")
     return failures

@@ -53,6 +53,8 @@ def existing_runs(out: Path) -> dict[tuple[str, int], dict[int, Run]]:
     for run in find_runs([out]):
         with contextlib.suppress(InputError, KeyError):  # one that is unreadable is left alone
             settings, status = run.config, run.status
+            if status["state"] != "finished" and not _can_extend(run):
+                continue  # it can never finish, so another takes its place
             by_length = index[resume_identity(settings, run.code), settings["seed"]]
             if settings["steps"] not in by_length or status["state"] == "finished":
                 by_length[settings["steps"]] = run

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 
-import jax
-
+from coterie._internal import jax_settings
 from coterie.experiments.sweep.job import Job
 
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
@@ -19,7 +18,7 @@ def start_without_preallocating() -> None:
     unset = PREALLOCATE not in os.environ
     os.environ.setdefault(PREALLOCATE, "false")
     try:
-        jax.devices()
+        jax_settings.device()
     finally:
         if unset:
             del os.environ[PREALLOCATE]
@@ -32,7 +31,7 @@ def memory_share(fraction: float) -> dict[str, str]:
 
 def divide(groups: Sequence[Sequence[Job]], wanted: int) -> tuple[int, dict[str, str]]:
     """How many workers, up to `wanted`, fit on this machine's GPU, and the variables for each."""
-    stats = jax.devices()[0].memory_stats()
+    stats = jax_settings.device().memory_stats()
     if not stats:
         return wanted, {}
     allowed = float(os.environ.get(FRACTION) or os.environ.get(OLD_FRACTION) or JAX_FRACTION)

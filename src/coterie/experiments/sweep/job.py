@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import math
+import os
 import pickle
 import traceback
 from collections.abc import Generator, Iterator, Sequence
@@ -102,6 +103,17 @@ def _train_together(jobs: Sequence[Job]) -> None:
 
 
 @contextlib.contextmanager
+def _redirecting(descriptor: int, target: int) -> Iterator[None]:
+    before = os.dup(descriptor)
+    os.dup2(target, descriptor)
+    try:
+        yield
+    finally:
+        os.dup2(before, descriptor)
+        os.close(before)
+
+
+@contextlib.contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
     """Keep each run's prints with the run, as several at once would garble the terminal."""
     try:
@@ -109,6 +121,8 @@ def _logging_to(path: Path) -> Iterator[None]:
             path.open("a", buffering=1, encoding="utf-8") as log,
             contextlib.redirect_stdout(log),
             contextlib.redirect_stderr(log),
+            _redirecting(1, log.fileno()),  # for C, and for the environment's workers
+            _redirecting(2, log.fileno()),
         ):
             try:
                 yield

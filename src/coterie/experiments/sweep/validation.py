@@ -70,7 +70,9 @@ def _resolve_point(point: SweepPoint) -> ResolvedPoint:
             )
 
     method = "_".join(slug(text) for text in [point.name or top.algo, *point.variations])
-    names = (name[:MAX_NAME_LENGTH] or "run" for name in (slug(top.environment), method))
+    names = (
+        name[:MAX_NAME_LENGTH].rstrip(".") or "run" for name in (slug(top.environment), method)
+    )
     # Two checkpoints are kept, and they share what they can of the replay.
     experience_bytes = trainer.loop.buffer.transition_bytes * top.steps
     return ResolvedPoint(
