@@ -46,7 +46,7 @@ MISTAKES = {
     "train spread --algo qmix": "agent agent_0 has continuous ones. Try comix",
     "train speaker-listener --algo maddpg-shared": "speaker and listener differ. Try maddpg",
     "train spread --algo maddpg-decomposed": "reward that comes in parts",
-    "train reference --set run.replay_size=2_000_000_000": "GB of memory is free. Lower it to",
+    "train reference --set run.replay_size=2_000_000_000": "is free. Lower run.replay_size",
     "train reference --set learner.batch_size=2_000_000_000": "learner.batch_size",
     "train reference --config nowhere.toml": "Cannot read 'nowhere.toml'",
     "train reference --init nowhere": "nowhere",

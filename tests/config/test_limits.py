@@ -64,6 +64,7 @@ def test_a_setting_refuses_by_name(key, value):
     [
         ("evaluate", "episodes", True),
         ("evaluate", "seed", 0.5),
+        ("watch", "seconds", True),
         ("resume", "steps", float("nan")),
         ("language", "episodes", 2.5),
     ],

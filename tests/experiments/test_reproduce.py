@@ -116,7 +116,7 @@ def test_schedules_shrink_with_the_run_and_intervals_only_if_they_must():
     ("options", "message"),
     [
         ({"name": "thesys"}, "Did you mean 'thesis'"),
-        *(({"scale": bad}, "give a fraction") for bad in (0, -1, 2, float("nan"), "half", True)),
+        *(({"scale": bad}, f"scale = {bad!r}") for bad in (0, -1, 2, float("nan"), "half", True)),
         ({"only": "games,robots"}, "Unknown part 'robots'. Choose from: games"),
         ({"only": ","}, "names no part"),
         ({"recipe": "best"}, "Unknown recipe 'best'"),

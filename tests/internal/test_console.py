@@ -102,7 +102,7 @@ def command(tmp_path, *arguments, **streams):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("workers", [1])
+@pytest.mark.parametrize("workers", [1, 2])
 def test_training_ends_well_when_nobody_reads(workers, unread, tmp_path):
     settings = [f"--set=run.{each}" for each in ("envs=2", f"workers={workers}")]
     arguments = ["train", "chatty.py:Chatty", "--steps=40", "--out=run", *settings]

@@ -9,7 +9,6 @@ import textwrap
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax._src.config import config_states
@@ -28,6 +27,7 @@ UNUSUAL = {
     "jax_threefry_partitionable": False,
     "jax_default_matmul_precision": "bfloat16",
     "jax_debug_key_reuse": True,
+    "jax_transfer_guard_host_to_device": "disallow",
 }
 
 
@@ -107,7 +107,7 @@ def test_a_callback_has_the_users_settings_and_the_run_has_not(small_run, tmp_pa
         run = coterie.train(
             config=small_run.path / "config.toml",
             out=tmp_path,
-            callback=lambda _: seen.append(jnp.ones(1)),
+            callback=lambda _: seen.append(jax.device_put(np.ones(1))),
             progress=False,
         )
         assert jax.config.values == before
@@ -167,3 +167,23 @@ def test_x64_from_the_environment_changes_no_result(small_run, tmp_path):
     )
     for path in coterie.export(small_run, out=tmp_path / "plain").values():
         assert path.read_bytes() == (tmp_path / "onnx" / path.name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_policy_loads_and_acts_without_opening_a_gpu(small_run):
+    script = """
+        import sys, jax, coterie
+        from jax._src import xla_bridge
+        opened = []
+        def gpu():
+            opened.append(xla_bridge.make_cpu_client())
+            return opened[0]
+        xla_bridge.register_backend_factory("stand_in", gpu, priority=1000)
+        before = jax.config.values
+        policy = coterie.load(sys.argv[1])
+        policy({a: policy.spec.group_of(a).observation_space.sample() for a in policy.agents})
+        assert not opened and jax.config.values == before
+        jax.config.update("jax_num_cpu_devices", 2)  # which JAX refuses once it has started
+        assert jax.devices() == opened[0].devices()
+    """
+    python(script, small_run.path)

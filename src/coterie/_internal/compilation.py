@@ -19,8 +19,6 @@ CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cse_barrier_expander",  # so that `barrier` holds through fusion
 }
 
-repairing_cache = jax_settings.own_settings
-
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit`, tuned for small networks."""
@@ -28,9 +26,9 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     jitted = jax.jit(function, compiler_options=tuning, **options)
 
     def call(*arguments: Any) -> Any:
-        if jax_settings.are_defaults():
+        if not (unmet := jax_settings.unmet_defaults()):
             return jitted(*arguments)
-        with jax_settings.applied(jax_settings.DEFAULTS):  # as when a user steps a `parallel_env`
+        with jax_settings.applied(unmet):  # as when a user steps a `parallel_env`
             return jitted(*arguments)
 
     call.lower = jitted.lower  # type: ignore[attr-defined]

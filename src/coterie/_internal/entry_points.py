@@ -14,7 +14,7 @@ from coterie._internal.options import Options
 from coterie._internal.streams import tolerating_closed_output
 from coterie.errors import RunError
 
-NUMBERS = (int, int | None)
+NUMBERS = (int, int | None, float, float | None)
 
 
 def entry_point(function: Callable[..., Any], placement: Placement) -> Callable[..., Any]:
@@ -27,7 +27,7 @@ def entry_point(function: Callable[..., Any], placement: Placement) -> Callable[
     def call(*arguments: Any, **keywords: Any) -> Any:
         if given := {name: keywords[name] for name in fields if name in keywords}:
             keywords |= numbers.parse(given).model_dump(include=set(given))
-        if keywords.get("callback"):
+        if keywords.get("callback") is not None:
             keywords["callback"] = with_present_settings(keywords["callback"])
         with working(placement):
             return function(*arguments, **keywords)

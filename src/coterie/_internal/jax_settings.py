@@ -24,9 +24,9 @@ _DEFAULTS = {
     "jax_high_dynamic_range_gumbel": False,
     "jax_legacy_prng_key": "allow",
     "jax_debug_key_reuse": False,
-    "jax_transfer_guard_host_to_device": None,
-    "jax_transfer_guard_device_to_device": None,
-    "jax_transfer_guard_device_to_host": None,
+    "jax_transfer_guard_host_to_device": "allow",
+    "jax_transfer_guard_device_to_device": "allow",
+    "jax_transfer_guard_device_to_host": "allow",
 }
 # JAX retires a setting once its default is the only behaviour.
 DEFAULTS = {config_states[k]: value for k, value in _DEFAULTS.items() if k in config_states}
@@ -56,8 +56,8 @@ def with_present_settings(function: Callable[..., Any]) -> Callable[..., Any]:
     return applied({each: each.value for each in (*DEFAULTS, jax.default_device)})(function)
 
 
-def are_defaults() -> bool:
-    return all(setting.value == value for setting, value in DEFAULTS.items())
+def unmet_defaults() -> dict[Any, Any]:
+    return {setting: value for setting, value in DEFAULTS.items() if setting.value != value}
 
 
 def device() -> Any:

@@ -121,7 +121,7 @@ def hide_static(module: Component) -> Component:
 
     def hide(path: Any, leaf: Any) -> Any:
         if eqx.is_inexact_array(leaf):
-            return np.asarray(leaf, np.float32)
+            return leaf if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf, np.float32)
         if eqx.is_array(leaf) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             raise InputError(f"{type(module).__name__} holds a key, but networks cannot be random.")
         if eqx.is_array(leaf):

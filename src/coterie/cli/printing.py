@@ -5,10 +5,9 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
 from rich.table import Table
 
-from coterie._internal.console import duration, format_number, symbol_name
+from coterie._internal.console import SafeConsole, duration, format_number, symbol_name
 from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, caveats, headline_scores, side_name
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 LANGUAGE_METRICS = ("determinant", "consistency")
 
-stdout = Console(markup=False, highlight=False, emoji=False)
+stdout = SafeConsole(markup=False, highlight=False, emoji=False)
 
 
 def line(text: str = "", style: str | None = None) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from coterie._internal import plugins
-from coterie._internal.compilation import repairing_cache
 from coterie.communication.interventions import INTERVENTIONS
 from coterie.config.keys import flatten
 from coterie.config.schema import RunSettings
@@ -47,7 +46,7 @@ class OpenedRun(NamedTuple):
         evaluator = Evaluator(
             self.environment, episodes, self.settings.max_episode_steps, render=render
         )
-        with contextlib.closing(evaluator), repairing_cache():
+        with contextlib.closing(evaluator):
             yield evaluator
 
 

@@ -60,6 +60,11 @@ class Optimiser(ABC):
         copy: Any = jax.tree.map(np.array, params) if target else None
         return TrainState(params, copy, jax.tree.map(np.array, self._initial_state(params)))
 
+    def traced_init(self, params: Params, *, target: bool = False) -> TrainState[Params]:
+        """`init` without NumPy, for `jax.eval_shape`."""
+        copy: Any = params if target else None
+        return TrainState(params, copy, self._chain.init(params))  # type: ignore[arg-type]
+
     def step(
         self, state: TrainState[Params], gradient: Params, rate: LearningRate, steps: Array
     ) -> TrainState[Params]:

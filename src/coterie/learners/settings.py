@@ -18,7 +18,8 @@ Steps = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
-Widths = tuple[Annotated[int, Field(ge=1, le=8192)], ...]
+Width = Annotated[int, Field(ge=1, le=8192)]
+Widths = tuple[Width, ...]
 
 
 class LearnerSettings(Options):
@@ -68,7 +69,7 @@ class LearnerSettings(Options):
     """Factor on rewards, after any normalisation. Reported returns are never scaled."""
     memory: Literal["none", "gru"] = "none"
     """Give each agent a recurrent memory."""
-    memory_size: Count = 64
+    memory_size: Width = 64
     """Units in the memory."""
     sequence_length: Count = 16
     """Steps that gradients flow back through the memory (truncated BPTT)."""

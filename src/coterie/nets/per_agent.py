@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, TypeVar
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from coterie._internal.registry import hide_static, restore_static, wrong_result
@@ -57,7 +56,9 @@ class PerAgent(eqx.Module):
         weights, structures = zip(
             *(jax.tree.flatten(hide_static(n)) for n in networks), strict=True
         )
-        self.network = jax.tree.unflatten(structures[0], map(np.stack, zip(*weights, strict=True)))
+        # With NumPy, which compiles nothing, unless the weights are traced.
+        stacked = (xs[0].__array_namespace__().stack(xs) for xs in zip(*weights, strict=True))
+        self.network = jax.tree.unflatten(structures[0], stacked)
         self.size, self.input_axes = result.size, jax.tree.leaves(example)[0].ndim
 
     def __call__(self, inputs: PyTree[Array]) -> Float[Array, "agents ... size"]:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from coterie._internal.compilation import compiled, repairing_cache
+from coterie._internal.compilation import compiled
 from coterie.errors import InputError, unknown
 from coterie.nets.policy import Memory, initial_memory, sample_noise
 from coterie.runs.folder import Location
@@ -63,8 +63,7 @@ class Policy:
         results = ([np.zeros((1, g.size, g.action_size)) for g in self.spec.groups], self._memory)
         self._outputs = _flat_zeros(results)
         self._actions, self._next_memory = _unflatten(self._outputs, results)
-        with repairing_cache(), jax.default_device(jax.devices("cpu")[0]):
-            self._act = compiled(act).lower(self._inputs, self._images).compile()
+        self._act = compiled(act).lower(self._inputs, self._images).compile()
 
     def reset(self, *agents: Any) -> None:
         """Clear the memory of these agents, or of all. Call it at the start of each episode."""
@@ -81,7 +80,7 @@ class Policy:
                 f"Give a dict of observations by agent, not {type(observations).__name__}. "
                 "Note that env.reset() returns two things: observations and infos."
             )
-        with self._lock:
+        with self._lock, jax.transfer_guard_host_to_device("allow"):  # it is all on the CPU
             for agent, observation in observations.items():
                 self._write_observation(agent, observation, infos)
             if self._noise:

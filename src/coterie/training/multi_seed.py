@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from coterie._internal import signals
-from coterie._internal.compilation import repairing_cache
 from coterie.runs.folder import Run
 from coterie.runs.records import Record
 from coterie.training.collectors import WorldCollector
@@ -25,7 +24,6 @@ from coterie.training.trainer import Trainer
 def train_together(trainers: Sequence[Trainer], runs: Sequence[Run]) -> None:
     """Take each run on from its checkpoint. Those at the same step share a program."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(repairing_cache())
         asked_to_stop = stack.enter_context(signals.deferred())
         by_round: dict[int, list[Trainer]] = {}
         for trainer, run in zip(trainers, runs, strict=True):

@@ -11,9 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from coterie._internal import machine, signals
-from coterie._internal.compilation import accelerator_memory, repairing_cache
-from coterie._internal.console import notice, size
+from coterie._internal import signals
+from coterie._internal.console import notice
 from coterie.config.schema import Config
 from coterie.envs import registry
 from coterie.envs.base import Environment
@@ -31,6 +30,7 @@ from coterie.training.curriculum import Curriculum
 from coterie.training.health import HealthChecks
 from coterie.training.logger import Logger, require_tensorboard
 from coterie.training.loop import Loop
+from coterie.training.memory import require_memory
 from coterie.training.progress import Progress
 from coterie.training.runner import Runner
 from coterie.training.warm_start import warm_start
@@ -49,7 +49,7 @@ class Trainer(Runner):
         self.config, self.environment = config, environment
         self.loop = Loop(config, environment)
         self.curriculum = Curriculum.of(config, environment, source)
-        self._require_memory()
+        require_memory(self.loop)
         if config.run.tensorboard:
             require_tensorboard()
         self.state = self.loop.init()
@@ -86,7 +86,6 @@ class Trainer(Runner):
             return "interrupted" if asked_to_stop.is_set() else None
 
         with (
-            repairing_cache(),
             signals.deferred() as asked_to_stop,
             self.session(run, asked_to_stop),
             Progress(title, self.steps, self.total_rounds * self.loop.copies, shown) as progress,
@@ -227,16 +226,6 @@ class Trainer(Runner):
         trained = sums.episodes if self.rounds == self.total_rounds else sums.recent["episodes"]
         affordable = [count for count in EPISODE_COUNTS if count * TRAINED_PER_EPISODE <= trained]
         return self.config.run.eval_episodes or max(affordable, default=1)
-
-    def _require_memory(self) -> None:
-        replay, free = self.loop.buffer, accelerator_memory() or machine.free_memory()
-        if self.replay_bytes > 0.9 * free or replay.capacity >= 2**31:
-            key = "run.steps_per_update" if self.config.on_policy else "run.replay_size"
-            raise InputError(
-                f"{key} = {replay.capacity:,} needs {size(self.replay_bytes)}, and "
-                f"{size(free)} of memory is free. "
-                f"Lower it to {int(0.5 * free / replay.transition_bytes):,} or less."
-            )
 
     @contextlib.contextmanager
     def _recording_failure(self) -> Iterator[None]:

@@ -70,7 +70,8 @@ def _saved_gif(result: RunResult) -> bytes | None:
 
 
 def _render_gif(result: RunResult) -> bytes:
-    from coterie.evaluation.api import watch  # JAX is slow to import
+    from coterie._internal.entry_points import working  # JAX is slow to import
+    from coterie.evaluation.api import watch
 
-    with tempfile.TemporaryDirectory() as scratch:  # the run's folder may be read-only
+    with working(), tempfile.TemporaryDirectory() as scratch:  # the run's folder may be read-only
         return watch(result.run, out=Path(scratch, GIF_NAME), seconds=SECONDS).read_bytes()

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from coterie._internal import machine
-from coterie._internal.compilation import repairing_cache
 from coterie._internal.console import console, duration
+from coterie._internal.jax_settings import own_settings
 from coterie.config.resolve import resolve
 from coterie.evaluation.players import policy_player
 from coterie.experiments.sweep.folders import existing_runs, resume_identity
@@ -31,8 +31,7 @@ class TimedTrainer(Trainer):
 
     def seconds_per_step(self) -> float:
         """The cost of a training step after the warm-up, with its share of the evaluations."""
-        with repairing_cache():
-            return self._time_step() + self._time_evaluation() / self.config.run.eval_every
+        return self._time_step() + self._time_evaluation() / self.config.run.eval_every
 
     def _time_step(self) -> float:
         with contextlib.closing(self._collector()) as self.collector:
@@ -57,6 +56,7 @@ class TimedTrainer(Trainer):
         return per_step * length * math.ceil(evaluator.episodes / evaluator.copies)
 
 
+@own_settings()
 def estimate_time(
     plan: SweepPlan, out: Path, workers: int | None, ray: str | None, shown: bool
 ) -> dict[str, Any]:

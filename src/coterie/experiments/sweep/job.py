@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coterie._internal.compilation import accelerator_memory
+from coterie._internal.entry_points import working
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
 from coterie.envs import registry
@@ -54,7 +55,7 @@ class Job:
 
     def train(self) -> Failure | None:
         try:
-            with _logging_to(self.run.path / LOG):
+            with _logging_to(self.run.path / LOG), working():
                 resume(self.run, steps=self.steps, env=self.load_factory(), progress=False)
         except (Exception, SystemExit) as error:
             return Failure.from_exception(error)
@@ -96,6 +97,7 @@ def train_seed_group(jobs: Sequence[Job]) -> list[Failure | None]:
     return [job.train() for job in jobs]  # which leaves a finished run as it is
 
 
+@working()
 def _train_together(jobs: Sequence[Job]) -> None:
     with contextlib.ExitStack() as stack:
         trainers = (resuming(job.run, job.steps, job.load_factory()) for job in jobs)
