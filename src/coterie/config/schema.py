@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from coterie._internal import plugins
-from coterie._internal.fingerprints import object_digest
+from coterie._internal.fingerprints import Fingerprint
 from coterie._internal.options import Options
 from coterie.config.keys import prefixed
 from coterie.envs import registry
 from coterie.learners.base import Learner
 from coterie.learners.registry import BUILT_IN
 from coterie.learners.settings import LearnerSettings, unused_unless
-from coterie.runs.folder import FACTORY
+from coterie.runs.identity import ENVIRONMENT, Code
 from coterie.spec import EnvSpec
 
 
@@ -115,14 +115,18 @@ class Config:
             found["algorithm"] = self.top.algo
         return found | ({} if self.learner_class in BUILT_IN else {"learner": self.learner_class})
 
-    def fingerprints(self, source: registry.Source) -> dict[str, str]:
-        """Digests of all the user's own code, the environment's included."""
-        found = {name: plugins.fingerprint(code) for name, code in self.user_code().items()}
+    def fingerprints(self, factory: Fingerprint | None) -> Code:
+        """Of all the user's own code and files. `factory` is for an environment given in Python."""
+        found = {}
         if self.top.environment not in registry.DESCRIPTIONS:
-            found["environment"] = plugins.fingerprint(source)
-        if self.top.environment.startswith("<"):  # it may differ only in the values bound into it
-            found[FACTORY] = object_digest(source)
-        return found
+            found[ENVIRONMENT] = factory or plugins.fingerprint(self.top.environment)
+        for name, code in self.user_code().items():
+            if isinstance(code, str):
+                plugins.load(code)  # which may not have happened since its last edit
+            found[name] = plugins.fingerprint(code)
+        references = self.learner.references()
+        learner = {key: value for key, value in self.learner if key not in references}
+        return Code(found, prefixed("env", self.env) | prefixed("learner", learner))
 
     def unused(self) -> dict[str, str]:
         """The dotted keys that have no effect here, each with what it needs."""

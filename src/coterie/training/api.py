@@ -14,12 +14,15 @@ from coterie.config.presets import Preset
 from coterie.config.resolve import resolve
 from coterie.config.schema import Config
 from coterie.envs import registry
-from coterie.errors import InputError
+from coterie.errors import InputError, RunError
+from coterie.runs import identity
 from coterie.runs.checkpoint import saved_rounds
 from coterie.runs.files import DamagedFile
 from coterie.runs.folder import CHECKPOINT, POLICY, Location, Run, slug
+from coterie.runs.identity import ENVIRONMENT, FACTORY, INIT, Code
 from coterie.runs.saved_policy import SavedPolicy
 from coterie.training.trainer import Callback, Trainer
+from coterie.training.warm_start import weights_digest
 
 
 def train(
@@ -50,18 +53,17 @@ def train(
     named: dict[str, Any] = {"algo": algo, "recipe": recipe, "seed": seed, "steps": steps}
     named |= {key: path and os.fspath(path) for key, path in paths.items()}
     flags = flatten(settings or {}) | {k: v for k, v in named.items() if v is not None}
-    resolved, environment = resolve(env, read_config(config) if config else {}, flags)
-    top = resolved.top
-    source = top.environment if env is None else env
-    trainer = Trainer(resolved, environment, source)
-    trainer.warm_start()
+    with plugins.using(env) as factory:
+        resolved, environment = resolve(env, read_config(config) if config else {}, flags)
+        top, code = resolved.top, resolved.fingerprints(factory)
+        trainer = Trainer(resolved, environment, top.environment if env is None else env)
+        warm_start(trainer, code)
 
-    run = Run.claim(out, f"{slug(top.environment)}-{slug(top.algo)}")
-    with run.locked():
-        Run.refuse_taken(run)  # again, now that nobody else can be starting here
-        run.write_config(trainer.settings())
-        run.set_status("running", code=resolved.fingerprints(source))
-        trainer.train(run, callback, progress)
+        run = Run.claim(out, f"{slug(top.environment)}-{slug(top.algo)}")
+        with run.locked():
+            Run.refuse_taken(run)  # again, now that nobody else can be starting here
+            run.create(trainer.settings(), code, "running")
+            trainer.train(run, callback, progress)
     return run
 
 
@@ -85,22 +87,79 @@ def resume(
 
 
 @contextlib.contextmanager
-def resuming(run: Run, steps: int | None, env: registry.Source | None) -> Iterator[Trainer]:
-    """Lock a run, and give a trainer that is ready to go on with it."""
-    with run.locked():
-        changes = {} if steps is None else {"steps": steps}
-        resolved, environment = resolve(env, flatten(run.config), changes)
+def resuming(
+    run: Run, steps: int | None, env: registry.Source | None, expected: Code | None = None
+) -> Iterator[Trainer]:
+    """Lock a run, and give a trainer that is ready to go on with it.
+
+    A sweep gives the code that it `expected`, and any other is refused.
+    """
+    with run.locked(), plugins.using(env) as factory:
+        config, changes = run.whole_config(), {} if steps is None else {"steps": steps}
+        resolved, environment = resolve(env, flatten(config), changes)
+        if expected and FACTORY in expected:  # pickling may have changed its digest
+            factory = expected.parts[ENVIRONMENT]
+        name, code = resolved.top.environment, resolved.fingerprints(factory)
+        if isinstance(env, str) and ".py:" in env and FACTORY in run.status.get("code", {}):
+            # The script that made the run may be named as a file, and be no other code for that.
+            in_script = resolved.fingerprints(plugins.fingerprint_in_script(env))
+            if in_script[FACTORY] == run.status["code"][FACTORY]:
+                name, code = config["environment"], in_script
         saved = saved_rounds(run.path / CHECKPOINT)
         _require_resumable(run, saved, resolved)
         if (run.path / POLICY).exists():
             with contextlib.suppress(DamagedFile):  # the checkpoint will replace it
                 SavedPolicy.read(run.path / POLICY).require_compatible(environment.spec)
         source = resolved.top.environment if env is None else env
-        run.report_code_changes(resolved.fingerprints(source))
-        trainer = Trainer(resolved, environment, source)
+        trainer = _ResumedTrainer(resolved, environment, source)
+        trainer.environment_name, trainer.code = name, code
         if saved is None:
-            trainer.warm_start()
+            warm_start(trainer, code)
+        elif resolved.top.init and identity.is_released(run.status):
+            with contextlib.suppress(InputError):  # it is not needed any more
+                code[INIT] = weights_digest(resolved.top.init)
+        if expected is not None:
+            identity.require_same(code, expected)
+        if saved is None:
+            trainer.record_code(run, 0)  # before the first checkpoint holds those weights
         yield trainer
+
+
+def warm_start(trainer: Trainer, code: Code) -> None:
+    """Take the networks of `init`, if there is one, and note in `code` which they were."""
+    trainer.warm_start()
+    if init := trainer.config.top.init:
+        code[INIT] = weights_digest(init)
+
+
+class _ResumedTrainer(Trainer):
+    """Records its code once a checkpoint is restored, as only then is the first step known."""
+
+    environment_name: str
+    code: Code
+
+    @contextlib.contextmanager
+    def session(self, run: Run, *args: Any, **kwargs: Any) -> Iterator[None]:
+        with super().session(run, *args, **kwargs):
+            if self.rounds < self.total_rounds:
+                self.record_code(run, self.steps)
+            yield
+
+    def record_code(self, run: Run, step: int) -> None:
+        status, config, name = run.status, run.config, self.environment_name
+        was, scored = config["environment"], run.last_record.get("step", 0)
+        entries, changed = identity.resumed(status, was, name, self.code, step, scored)
+        for what in dict.fromkeys(map(identity.describe, changed)):
+            notice(
+                f"The {what} has changed. '{run}' goes on with it from step {step:,}, and is "
+                "kept apart from runs that were trained otherwise."
+            )
+        try:
+            run.set_status(status["state"], **entries)
+            if name != was:
+                run.write_config(config | {"environment": name, "env": self.config.env})
+        except OSError as error:
+            raise RunError(f"Could not save to '{run}': {error.strerror}. Make room.") from None
 
 
 def _require_resumable(run: Run, saved: int | None, config: Config) -> None:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from coterie._internal.console import notice
+from coterie._internal.modules import digest
 from coterie.errors import InputError
 from coterie.learners.optimisers import TrainState
 from coterie.learners.state import LearnerState
@@ -18,6 +19,8 @@ from coterie.runs.folder import CHECKPOINT
 from coterie.runs.saved_policy import SavedPolicy
 from coterie.runs.trees import TreeMismatch, from_arrays
 from coterie.spec import EnvSpec
+
+TAKEN = CRITIC, NORMALISERS = "state/learner/critic/params/", "state/learner/normalisers/"
 
 
 def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
@@ -42,11 +45,21 @@ def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
     for path in state_files(Path(source) / CHECKPOINT):
         with contextlib.suppress(DamagedFile, TreeMismatch):
             arrays, _ = load_arrays(path)
-            critic = from_arrays(state.critic.params, arrays, "state/learner/critic/params/")
-            normalisers = from_arrays(state.normalisers, arrays, "state/learner/normalisers/")
+            critic = from_arrays(state.critic.params, arrays, CRITIC)
+            normalisers = from_arrays(state.normalisers, arrays, NORMALISERS)
             return state.replace(critic=_with_params(state.critic, critic), normalisers=normalisers)
     notice(f"'{source}' has no critic that fits, so only its policy is taken.")
     return state
+
+
+def weights_digest(source: str) -> str:
+    """Of all that a warm start may take from a run or a policy file."""
+    policy, critics = SavedPolicy.load(source).arrays(), {}
+    for path in state_files(Path(source) / CHECKPOINT):
+        with contextlib.suppress(DamagedFile):
+            critics = {k: x for k, x in load_arrays(path)[0].items() if k.startswith(TAKEN)}
+            break
+    return digest(b"".join(np.asarray(x).tobytes() for _, x in sorted((policy | critics).items())))
 
 
 def _layer_kinds(policy: JointPolicy) -> list[tuple[bool, str]]:

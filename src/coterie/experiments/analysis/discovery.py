@@ -8,13 +8,8 @@ from typing import Any
 
 from coterie.config.keys import flatten
 from coterie.experiments.text import natural_sort_key
-from coterie.runs.folder import CONFIG, METRICS, STATUS, Run
-
-
-def is_run(folder: Path) -> bool:
-    """A config.toml alone is not enough, as many projects have one."""
-    exists = os.path.isfile  # unlike Path.is_file, it does not raise where access is denied
-    return exists(folder / CONFIG) and (exists(folder / STATUS) or exists(folder / METRICS))
+from coterie.runs.folder import Run, is_run
+from coterie.runs.identity import comparable
 
 
 def find_runs(folders: Iterable[Path]) -> Iterator[Run]:
@@ -35,4 +30,4 @@ def find_runs(folders: Iterable[Path]) -> Iterator[Run]:
 def identity(settings: Mapping[str, Any], code: Mapping[str, str], *ignored: str) -> str:
     """A key that is equal for runs with the same user code and settings, `ignored` aside."""
     kept = {key: value for key, value in flatten(settings).items() if key not in ignored}
-    return json.dumps([kept, code], sort_keys=True, default=str)
+    return json.dumps([comparable(kept, code), code], sort_keys=True, default=str)

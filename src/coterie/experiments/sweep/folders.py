@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from coterie._internal.console import notice
 from coterie.errors import InputError
@@ -13,10 +13,12 @@ from coterie.experiments.analysis.discovery import find_runs, identity
 from coterie.experiments.sweep.plan import ResolvedPoint
 from coterie.runs.checkpoint import state_files
 from coterie.runs.folder import CHECKPOINT, Run
+from coterie.runs.identity import Code, is_released, started, without_script
 
 
 def assign_runs(points: Sequence[ResolvedPoint], seeds: list[int], out: Path) -> list[list[Run]]:
     """Each point's runs, by seed. Existing runs are matched by settings and code, not by name."""
+    _update_released(points, out)
     existing = existing_runs(out)
     assigned: dict[ResolvedPoint, dict[int, Run]] = {point: {} for point in points}
     # Runs of the right length are taken first, so that none that is wanted as it is gets extended.
@@ -35,7 +37,7 @@ def assign_runs(points: Sequence[ResolvedPoint], seeds: list[int], out: Path) ->
 
     for point, runs in assigned.items():
         for run in runs.values():
-            _relabel(run, point.label)
+            _bring_up_to_date(run, point)
         if missing := [seed for seed in seeds if seed not in runs]:
             folder = _method_folder(point, missing, out, set(runs.values()))
             runs.update({seed: _create_run(folder, point, seed) for seed in missing})
@@ -97,12 +99,38 @@ def _seed_folder(method_folder: Path, seed: int) -> Path:
 def _create_run(method_folder: Path, point: ResolvedPoint, seed: int) -> Run:
     path = _seed_folder(method_folder, seed)
     run = Run.claim(path, path.name)
-    run.write_config(point.settings | {"seed": seed})
-    run.set_status("waiting", code=point.code, label=point.label)
+    run.create(point.settings | {"seed": seed}, point.code, "waiting", label=point.label)
     return run
 
 
-def _relabel(run: Run, label: str | None) -> None:
-    if (status := run.status).get("label") != label:
-        with contextlib.suppress(InputError), run.locked():
-            run.set_status(status["state"], error=status.get("error"), label=label)
+def _bring_up_to_date(run: Run, point: ResolvedPoint) -> None:
+    """Give a run the point's label, and its paths, as the same files may now lie elsewhere."""
+    with contextlib.suppress(InputError, OSError):
+        if run.status.get("label") != point.label or not _same(run.config, point.settings):
+            with run.locked():
+                run.write_config(point.settings | {k: run.config[k] for k in ("seed", "steps")})
+                _amend_status(run, label=point.label)
+
+
+def _update_released(points: Sequence[ResolvedPoint], out: Path) -> None:
+    """The first release's runs take today's digests, if all that they recorded is unchanged."""
+    for run in find_runs([out]):
+        with contextlib.suppress(InputError, OSError):
+            if not (is_released(status := run.status) and "code" in status):
+                continue
+            config, recorded = run.config, without_script(status["code"])
+            for point in points:
+                released = without_script(cast(Code, point.code).released)
+                if point.code and released == recorded and _same(config, point.settings):
+                    with run.locked():
+                        _amend_status(run, **started(config["environment"], point.code))
+
+
+def _same(settings: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether they differ by seed and length alone, and name files in the same places."""
+    return resume_identity(settings, {}) == resume_identity(other, {})
+
+
+def _amend_status(run: Run, **details: Any) -> None:
+    status = run.status
+    run.set_status(status["state"], error=status.get("error"), **details)

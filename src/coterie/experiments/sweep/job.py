@@ -9,19 +9,18 @@ import traceback
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from coterie._internal.compilation import accelerator_memory
 from coterie._internal.entry_points import working
-from coterie.config.keys import flatten
-from coterie.config.resolve import resolve
-from coterie.envs import registry
 from coterie.errors import InputError, RunError
 from coterie.experiments.analysis.pooling import group_by
 from coterie.experiments.sweep.plan import ResolvedPoint
-from coterie.runs.folder import FACTORY, Run, identity_fingerprints
-from coterie.training.api import resume, resuming
+from coterie.runs.folder import Run
+from coterie.runs.identity import Code
+from coterie.training.api import resuming
 from coterie.training.multi_seed import train_together
+from coterie.training.trainer import Trainer
 
 LOG = "log.txt"
 POLL_SECONDS = 0.5
@@ -56,18 +55,19 @@ class Job:
     def train(self) -> Failure | None:
         try:
             with _logging_to(self.run.path / LOG), working():
-                resume(self.run, steps=self.steps, env=self.load_factory(), progress=False)
+                if not self.is_finished():
+                    with self.resuming() as trainer:
+                        trainer.train(self.run, None, False)
         except (Exception, SystemExit) as error:
             return Failure.from_exception(error)
         finally:
             gc.collect()  # frees the replay, before the worker's next run makes another
         return None
 
-    def load_factory(self) -> registry.Source | None:
-        """The environment's factory, if it was given as one. Refuses code that has been edited."""
+    def resuming(self) -> contextlib.AbstractContextManager[Trainer]:
+        """Refuses code that has been edited since the sweep began."""
         factory = pickle.loads(self.point.factory) if self.point.factory else None
-        _require_same_code(self.run, factory)
-        return factory
+        return resuming(self.run, self.steps, factory, cast(Code, self.point.code))
 
 
 FinishedJobs = Generator[list[tuple[Job, Failure | None]], None, None]
@@ -100,7 +100,7 @@ def train_seed_group(jobs: Sequence[Job]) -> list[Failure | None]:
 @working()
 def _train_together(jobs: Sequence[Job]) -> None:
     with contextlib.ExitStack() as stack:
-        trainers = (resuming(job.run, job.steps, job.load_factory()) for job in jobs)
+        trainers = (job.resuming() for job in jobs)
         train_together([*map(stack.enter_context, trainers)], [job.run for job in jobs])
 
 
@@ -134,16 +134,3 @@ def _logging_to(path: Path) -> Iterator[None]:
     finally:
         if path.exists() and not path.stat().st_size:
             path.unlink()
-
-
-def _require_same_code(run: Run, factory: registry.Source | None) -> None:
-    """A file can be edited while a run waits for its turn, or differ from machine to machine."""
-    if run.code.keys() <= {FACTORY}:  # which came with the job
-        return
-    config, _ = resolve(factory, flatten(run.config), {})
-    now = identity_fingerprints(config.fingerprints(factory or config.top.environment))
-    if changed := run.changed_code(now):
-        raise RunError(
-            f"The code of the {changed[0]} is not what it was when the sweep began. "
-            "Run the sweep again, and it will train the new code in new folders."
-        )

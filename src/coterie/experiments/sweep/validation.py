@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from coterie._internal import plugins
 from coterie._internal.console import notice
 from coterie._internal.pickling import pickle_by_value
 from coterie.config.compatibility import incompatibility
@@ -13,7 +14,8 @@ from coterie.errors import InputError
 from coterie.experiments.analysis.discovery import identity
 from coterie.experiments.sweep.job import Failure
 from coterie.experiments.sweep.plan import ResolvedPoint, SweepPoint
-from coterie.runs.folder import identity_fingerprints, slug
+from coterie.runs.folder import slug
+from coterie.training.api import warm_start
 from coterie.training.trainer import Trainer
 
 PROCESS_BYTES = 700 * 10**6  # a worker with JAX loaded and a run compiled, without its replay
@@ -57,13 +59,14 @@ def validate(points: Sequence[SweepPoint]) -> tuple[list[ResolvedPoint], dict[st
 
 
 def _resolve_point(point: SweepPoint) -> ResolvedPoint:
-    config, environment = resolve(point.source, point.file, point.flags)
-    top, by_name = config.top, isinstance(point.source, str)
-    source = top.environment if by_name else point.source
-    trainer = Trainer(config, environment, source)
-    trainer.warm_start()
-    for name, code in config.user_code().items():
-        if isinstance(code, str) and code.startswith("<"):
+    with plugins.using(point.source, on_disk=True) as factory:  # as the workers will import it
+        config, environment = resolve(point.source, point.file, point.flags)
+        top, code = config.top, config.fingerprints(factory)
+        source = point.source if factory else top.environment
+        trainer = Trainer(config, environment, source)
+    warm_start(trainer, code)
+    for name, part in config.user_code().items():
+        if isinstance(part, str) and part.startswith("<"):
             raise InputError(
                 f"The {name} is defined in a script or a notebook, which a sweep's workers cannot "
                 "import. Put it in a file, and name it as file.py:Name."
@@ -77,8 +80,8 @@ def _resolve_point(point: SweepPoint) -> ResolvedPoint:
     experience_bytes = trainer.loop.buffer.transition_bytes * top.steps
     return ResolvedPoint(
         settings=trainer.settings(),
-        code=identity_fingerprints(config.fingerprints(source)),
-        factory=None if by_name else _pickle_factory(source),
+        code=code,
+        factory=_pickle_factory(source) if factory else None,
         label=point.name,
         folder=PurePath(*names),
         memory_bytes=PROCESS_BYTES + trainer.replay_bytes,
