@@ -22,7 +22,7 @@ def test_each_version_has_saved_runs():
 def test_it_acts_as_it_did_and_trains_on(saved, tmp_path):
     example = json.loads((saved / "example.json").read_text())
     observations = {agent: np.float32(seen) for agent, seen in example["observations"].items()}
-    actions = coterie.load(saved / "policy.safetensors")(observations)
+    actions = coterie.load(saved / "policy.safetensors", actions="greedy")(observations)
     for agent, expected in example["actions"].items():
         np.testing.assert_allclose(actions[agent], expected, atol=1e-5)
 

@@ -1,7 +1,7 @@
 """Messages for the user. They go to stderr, so that stdout holds results alone."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
@@ -62,11 +62,6 @@ def format_number(value: object, missing: str = "undefined") -> str:
         return f"{value:,}" if isinstance(value, int) else str(value)
     decimals = 3 - sum(abs(value) >= bound for bound in (10, 100, 1000))
     return f"{value:.1e}" if 0 < abs(value) < 0.005 else f"{value:,.{decimals}f}"
-
-
-def headline_scores(record: Mapping[str, Any]) -> str:
-    success = f"  success {record['success']:.2f}" if "success" in record else ""
-    return f"return {format_number(record['return_mean'])}{success}"
 
 
 def symbol_name(symbol: int) -> str:

@@ -76,4 +76,5 @@ def _cpu() -> Any:
 
     JAX's own client would keep that choice for good, and opening it opens any GPU as well.
     """
-    return make_cpu_client(asynchronous=False).local_devices()[0]
+    client: Any = make_cpu_client(asynchronous=False)
+    return client.local_devices()[0]

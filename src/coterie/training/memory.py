@@ -56,11 +56,9 @@ def _needs(loop: Loop, free: int) -> Iterator[tuple[str, int]]:
     yield "a rollout" if loop.config.on_policy else "replay", replay
     episodes = loop.config.run.eval_episodes or 0
     yield "the scores of an evaluation", 16 * episodes * (len(loop.spec.agents) + 2)
-    if (
-        replay + MARGIN * _rough_bytes(loop) > free
-    ):  # most runs are far from the limit, and are spared this
+    if replay + MARGIN * _rough_bytes(loop) > free:  # most runs are far from the limit
         # A user's part may fail on shapes alone. If it is at fault, training will say how.
-        with contextlib.suppress(Exception if loop.config.user_code() else ()):
+        with contextlib.suppress(*[Exception] * bool(loop.config.user_code())):
             yield from _traced_needs(loop, free - replay)
 
 

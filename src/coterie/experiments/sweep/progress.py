@@ -13,9 +13,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from coterie._internal.console import console, duration, headline_scores
+from coterie._internal.console import console, duration
 from coterie.experiments.sweep.job import Failure, Job
-from coterie.runs.records import Record
+from coterie.runs.records import Record, headline_scores
 
 PRINT_EVERY_SECONDS = 30
 READ_EVERY_SECONDS = 1
