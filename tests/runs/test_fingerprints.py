@@ -49,7 +49,7 @@ def in_script(source):
         ("import helper", "helper.py inner.py"),
         ("def late():\n    from inner import x", "inner.py"),
         ("import space.loose, json, numpy, coterie", "space/loose.py"),
-        ("from pkg.sub import deep", " ".join(PACKAGE.keys() - {"pkg/unused.py"})),
+        ("from pkg.sub import deep", " ".join(sorted(PACKAGE.keys() - {"pkg/unused.py"}))),
         ("def late(name):\n    importlib.import_module(f'space.{name}')", "space/loose.py"),
         ("entry_point = 'inner:Env'", "inner.py"),
         ("if __name__ == '__main__':\n    import helper", ""),

@@ -126,7 +126,7 @@ def _most_on_a_node(resource: str) -> float:
 
 def _task() -> Callable[[bytes, str], Failure | str | None]:
     """A function that Ray sends whole, so that it runs whichever Coterie a node has, or none."""
-    ours = __version__
+    ours, module = __version__, __name__
 
     def train(job: bytes, working_directory: str) -> Any:
         theirs = (
@@ -138,9 +138,8 @@ def _task() -> Callable[[bytes, str], Failure | str | None]:
                 f"The node {socket.gethostname()} has {found}, and this sweep has {ours}. "
                 "Install the same version on every node."
             )
-        from coterie.experiments.sweep.cluster import _train_on_node
-
-        return _train_on_node(pickle.loads(job), Path(working_directory))
+        on_node = importlib.import_module(module)._train_on_node
+        return on_node(pickle.loads(job), Path(working_directory))
 
     return train
 
