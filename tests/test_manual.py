@@ -65,8 +65,8 @@ def test_snippets_run_when_shortened(page, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     resolve = api.resolve
 
-    def shortened(source, file, flags):
-        return resolve(source, file, {**flags, "steps": min(flags.get("steps", 3200), 6400)})
+    def shortened(source, file, flags, *more):
+        return resolve(source, file, {**flags, "steps": min(flags.get("steps", 3200), 6400)}, *more)
 
     def run(words):
         brief = ["--steps", "3200"] if words[0] == "sweep" else []

@@ -138,10 +138,11 @@ def network_config(group, seed=0, **settings):
 def final_return(world, algo, out, steps, **changes):
     """Of a small run with one-step returns, so that only bootstrapping carries a reward back."""
     settings = {"learner.hidden": [32, 32], "learner.batch_size": 64, "learner.gamma": 0.9}
+    settings |= {"run.envs": 16, "learner.memory": "none"}
     if coterie.Preset.named(algo).family in ("mappo", "ippo"):
         settings |= {"run.steps_per_update": 256, "learner.actor_lr": 3e-3, "learner.gae_lambda": 0}
     else:
-        settings |= {"learner.n_step": 1}
+        settings |= {"learner.n_step": 1, "run.steps_per_update": 16}
     settings |= {"run.eval_every": steps, "run.eval_episodes": 400, **changes}
     run = coterie.train(world, algo=algo, steps=steps, settings=settings, out=out, progress=False)
     return run.metrics[-1]["return_mean"]

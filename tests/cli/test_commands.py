@@ -39,7 +39,7 @@ MISTAKES = {
     "train reference --set env.agents=9": "env.agents = 9",
     "train reference --set learner.cem_samples=8": "learner.cem_samples does not apply",
     "train reference --set learner.mixer=sum": "needs a factored critic",
-    "train reference --set run.workers=2": "needs a PettingZoo environment",
+    "train reference --set run.workers=2": "needs a PettingZoo or Gymnasium",
     "train reference --algo mappo --set run.replay_size=9": "run.replay_size does not apply",
     "train spread --algo comix --set learner.mixer=monotnic": "'monotonic'",
     "train reference --algo comix": "agent agent_0 makes a discrete choice. Try maddpg",

@@ -102,7 +102,7 @@ def test_a_value_nested_too_deeply_is_refused(value):
 
 def test_so_is_a_table_in_a_file_and_a_list_that_holds_itself(tmp_path):
     (path := tmp_path / "deep.toml").write_text("[env" + ".a" * 2000 + "]")
-    with pytest.raises(coterie.InputError, match="nested too deeply"):
+    with pytest.raises(coterie.InputError, match="more than 32 deep"):
         read_config(path)
     (endless := []).append(endless)
     with pytest.raises(coterie.InputError, match="nested too deeply"):

@@ -8,6 +8,7 @@ import pytest
 import toy_envs as toys
 from tiny_worlds import Recall
 
+import coterie
 from coterie.envs import base, registry, robots
 from coterie.envs.base import random_play
 
@@ -90,3 +91,10 @@ def test_an_episode_is_cut_only_if_it_would_have_gone_on(make, length):
         assert [step.done[0] for step in steps] == [False] * (limit - 1) + [True]
         cuts = [step.cut is not None and step.cut[0] for step in steps]
         assert cuts == [False] * (limit - 1) + [is_cut]
+
+
+def test_a_variation_with_longer_episodes_is_not_cut(small_run):
+    longer = registry.make("reference", {})
+    longer.horizon = 1200
+    scores = coterie.evaluate(small_run, episodes=1, env=longer)
+    assert scores["episode_length"] == 1200 and "cut" not in scores

@@ -230,8 +230,8 @@ def test_a_nan_action_is_not_blamed_on_the_environment():
         (partial(toys.Toy, Dict(note=Text(5))), r"'agent_0': observation_space\['note'\] is Text"),
         (partial(toys.Toy, action_space=[Discrete(2), Text(5)]), "'agent_1': action_space is Text"),
         (partial(toys.Toy, agents=0), "no possible_agents"),
-        (subclass(toys.Toy, reset=lambda *_, **__: {}), r"reset\(\) must return"),
-        (subclass(toys.Toy, step=lambda *_: ({}, 1, {}, {}, {})), "rewards of type int"),
+        (subclass(toys.Toy, reset=lambda *_, **__: None), r"reset\(\) must return"),
+        (subclass(toys.Toy, step=lambda *_: ({}, [1], {}, {}, {})), "rewards of type list"),
         (subclass(toys.Toy, metadata={"speakers": {"agent0": {}}}), "Did you mean 'agent_0'"),
         (subclass(toys.Toy, metadata={"speakers": {"agent_0": {}}}), "needs 'goals'"),
     ],
@@ -247,15 +247,14 @@ def test_a_factory_must_make_a_new_environment_each_time():
         play(lambda: only, 1, copies=2)
 
 
-def test_a_turn_based_environment_is_taken_only_if_it_converts():
+def test_a_turn_based_environment_steps_a_whole_cycle_if_it_may_and_else_a_turn():
     def turn_based(convertible):
         env = parallel_to_aec(toys.Clock()).env
         env.metadata["is_parallelizable"] = convertible
         return env
 
     assert vectors(play(partial(turn_based, True), 3)[-1][1].view)[0, :, 2].tolist() == [3, 3]
-    with pytest.raises(InputError, match="is_parallelizable"):
-        PettingZooEnvironment(partial(turn_based, False))
+    assert vectors(play(partial(turn_based, False), 4)[-1][1].view)[0, :, 2].tolist() == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -404,7 +403,7 @@ def test_pettingzoos_checks_come_off_and_change_no_result():
     from coterie.envs.adapters.pettingzoo.factory import make_env
 
     guarded = game.parallel_env(continuous_actions=True)
-    bare = make_env(partial(game.parallel_env, continuous_actions=True))
+    bare = make_env(partial(game.parallel_env, continuous_actions=True)).env
     assert bare.aec_env is bare.unwrapped
     np.testing.assert_equal(bare.reset(seed=4), guarded.reset(seed=4))
     while guarded.agents:
@@ -419,6 +418,6 @@ def test_checks_stay_beneath_a_wrapper_that_may_need_them():
 
     from coterie.envs.adapters.pettingzoo.factory import make_env
 
-    assert type(make_env(lambda: BaseWrapper(game.env())).aec_env.env) is OrderEnforcingWrapper
+    assert type(make_env(lambda: BaseWrapper(game.env())).env.aec_env.env) is OrderEnforcingWrapper
     wrapped = make_env(lambda: BaseParallelWrapper(game.parallel_env()))
     assert type(wrapped.env.aec_env) is OrderEnforcingWrapper

@@ -97,11 +97,11 @@ def test_one_of_gymnasiums_own_robots_is_drawn_without_a_display():
     rendered(robots.make("hopper-3x1")).close()
     result = without_a_display("""
 import gymnasium
-from coterie.envs.vector.env_copy import render_frame
+from coterie.envs.vector.env_copy import require_picture
 
 with gymnasium.make("Hopper-v5", render_mode="rgb_array") as env:
     env.reset()
-    print((frame := render_frame(env)).shape, frame.std() > 10)
+    print((frame := require_picture(env.render)).shape, frame.std() > 10)
 """)
     assert result.stdout == "(480, 480, 3) True\n", result.stderr
 

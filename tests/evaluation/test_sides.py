@@ -9,7 +9,8 @@ import coterie
 from coterie import cli
 from coterie.config.resolve import resolve
 from coterie.envs import registry
-from coterie.envs.sides import find_sides, sides_in_random_play
+from coterie.envs.look import Look
+from coterie.envs.sides import find_sides
 from coterie.evaluation.scoring import sides_in_scores
 from coterie.runs.saved_policy import SavedPolicy
 
@@ -74,7 +75,7 @@ def test_one_goal_is_enough_to_show_a_zero_sum_game():
 )
 def test_the_sides_of_mpe2(module, sizes):
     environment = registry.make(module.parallel_env, {}, workers=1)
-    assert [len(side) for side in sides_in_random_play(environment, 1000)] == sizes
+    assert [len(side) for side in Look.at(environment, 1000).sides] == sizes
 
 
 def test_a_run_records_its_sides_which_its_user_may_give():
@@ -83,14 +84,14 @@ def test_a_run_records_its_sides_which_its_user_may_give():
         "mappo",
         [["agent_0"], ["agent_1"]],
     )
-    assert resolve(Pennies, {}, {"run.sides": []})[0].top.algo == "maddpg"
+    assert resolve(Pennies, {}, {"run.sides": []})[0].run.sides is None
     with pytest.raises(coterie.InputError, match="each agent once: agent_0, agent_1"):
         resolve(Pennies, {}, {"run.sides": [["agent_0"], ["agent_2"]]})
 
 
 def test_each_side_is_scored_against_random_play_and_best_follows_that(tmp_path, capfd):
     run = coterie.train(Quiz, algo="maddpg", steps=4000, settings=SMALL, out=tmp_path)
-    assert "agent_1 0.000 (" in capfd.readouterr().err
+    assert "against random)  agent_1 " in capfd.readouterr().err
     assert {record["return_mean"] for record in run.metrics} == {0}
     top = max(record["return_against_random"] for record in run.metrics)
     assert SavedPolicy.load(run, best=True).score == top

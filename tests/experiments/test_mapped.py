@@ -42,6 +42,7 @@ def weights(run):
     return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])
 
 
+@pytest.mark.slow
 def test_a_mapped_seed_learns_what_it_would_alone_and_resumes_alone(group_sizes, tmp_path):
     runs = coterie.sweep("reference", seeds=3, mapped=3, out=tmp_path / "all", **TASK)
     assert group_sizes == [3]

@@ -107,7 +107,7 @@ def test_a_file_gives_the_product_and_the_cases(tmp_path):
         ({"grid": {"seed": [1]}}, "sweep.seeds"),
         ({"cases": [{"seed": 1}]}, "cannot set seed"),
         ({"cases": [{"lerner.tau": 1}]}, "Did you mean 'learner.tau'"),
-        ({"settings": {"run.replay_size": 10**12}}, "memory is free"),
+        ({"settings": {"run.replay_size": 10**12}}, "is free. Lower run.replay_size"),
         ({"seeds": "0-999999999"}, "from 1 to 10,000"),
         ({"seeds": range(10**30)}, "from 1 to 10,000"),
         ({"grid": {key: [*range(7)] for key in "abcde"}}, "16,807 combinations"),
@@ -160,14 +160,14 @@ def test_a_second_sweep_does_only_what_is_missing(sweep):
 
 
 def test_other_settings_or_code_get_other_folders(sweep, tmp_path):
-    assert sweep("own.py:make") == ["own-make/maddpg/seed-0"]
+    assert sweep("own.py:make") == ["own-make/mappo/seed-0"]
     first = {path: path.read_bytes() for path in tmp_path.glob("out/*/*/seed-0/*")}
     assert sweep("own.py:make", seeds=[1], settings={"learner.tau": 0.5}) == [
-        "own-make/maddpg-2/seed-1"
+        "own-make/mappo-2/seed-1"
     ]
-    assert sweep("own.py:make", steps=50) == ["own-make/maddpg-3/seed-0"]
+    assert sweep("own.py:make", steps=50) == ["own-make/mappo-3/seed-0"]
     (tmp_path / "own.py").write_text(OWN + "# edited")
-    assert sweep("own.py:make") == ["own-make/maddpg-4/seed-0"]
+    assert sweep("own.py:make") == ["own-make/mappo-4/seed-0"]
     (tmp_path / "own.py").write_text(OWN)
     assert sweep("own.py:make") == []
     assert first == {path: path.read_bytes() for path in first}

@@ -205,6 +205,7 @@ def train_for_real(name, scale, out, capsys):
     return status, json.loads(capsys.readouterr().out), metrics.read_scores(out / "scores.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "case", "steps"), [("thesis", 0, 1250), ("comix", -1, 200)])
 def test_one_point_from_end_to_end(name, case, steps, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(paper, "FOLDER", shutil.copytree(paper.FOLDER, tmp_path / "papers"))

@@ -99,6 +99,7 @@ def run_script(folder, *fates):
     return done.stderr, [Run(folder / f"out/make/maddpg_env.fate={f}/seed-0") for f in fates]
 
 
+@pytest.mark.slow
 def test_a_script_sweeps_its_own_factory_and_hears_of_each_failure(tmp_path):
     said, (raised, died) = run_script(tmp_path, "raise", "die")
     assert "SweepError: 2 of the sweep's runs" in said
@@ -176,6 +177,7 @@ def test_ray_gives_the_same_weights_despite_ctrl_c_and_a_killed_worker(cluster, 
         assert_same_weights(run, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factory", [Roles, functools.partial(Roles)], ids=["named", "unnamed"])
 def test_runs_from_train_and_from_a_sweep_are_pooled(factory, tmp_path):
     task = {"steps": 80, "settings": SMALL_REPLAY, "progress": False}

@@ -9,17 +9,23 @@ from coterie.config.presets import PRESETS
 DISCRETE_ONLY = ("qmix", "vdn", "iql")
 
 
-@pytest.mark.parametrize("algo", PRESETS)
+def quick_for(quick, algos):
+    return [pytest.param(algo, marks=() if algo in quick else pytest.mark.slow) for algo in algos]
+
+
+@pytest.mark.parametrize("algo", quick_for(("maddpg", "team-sac", "qmix", "mappo"), PRESETS))
 def test_like_agents_take_opposite_roles_for_a_reward_that_comes_two_steps_later(algo, tmp_path):
     world = LateRoles(discrete=algo in DISCRETE_ONLY)
     assert final_return(world, algo, tmp_path, 48_000) > -0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["facmac", "masac", "mappo"])
 def test_the_same_with_choices_in_place_of_moves(algo, tmp_path):
     assert final_return(LateRoles(True), algo, tmp_path, 32_000) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["maddpg", "comix-naf"])
 def test_that_task_is_not_learned_without_bootstrapping(algo, tmp_path):
     assert final_return(LateRoles(), algo, tmp_path, 48_000, **{"learner.gamma": 0}) < -0.1
@@ -37,6 +43,7 @@ def test_a_users_preset_and_mixer_learn_and_the_policy_loads_without_their_file(
     assert actions["opposer"] == pytest.approx(-0.5, abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["maddpg", "qmix", "mappo"])
 def test_a_cue_from_the_first_step_is_recalled_with_memory_only(algo, tmp_path):
     memory = {"learner.memory": "gru", "learner.memory_size": 16, "learner.sequence_length": 8}

@@ -2,12 +2,14 @@
 
 import jax
 import numpy as np
+import pytest
 from tiny_worlds import SMALL_REPLAY
 
 import coterie
 from coterie.evaluation.api import open_run
 
 
+@pytest.mark.slow
 def test_an_action_depends_on_the_agents_picture_and_vector_and_on_nothing_else(tmp_path):
     settings = {**SMALL_REPLAY, "env.image_size": 16}
     run = coterie.train("reference-3d", steps=160, settings=settings, out=tmp_path, progress=False)
@@ -17,7 +19,7 @@ def test_an_action_depends_on_the_agents_picture_and_vector_and_on_nothing_else(
     (ours,), (theirs,) = here.observations, elsewhere.observations
 
     def first_robot(view):
-        return opened.player()(view)[0][:, 0]
+        return opened.player(np.random.default_rng(0))(view)[0][:, 0]
 
     # All differs but what the first robot senses: the state, the facts, the goals and its partner.
     usual = first_robot(here)

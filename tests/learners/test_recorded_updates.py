@@ -17,7 +17,7 @@ import coterie
 
 RECORD = Path(__file__).with_name("recorded_updates.jsonl")
 CASES = {case["name"]: case for case in map(json.loads, RECORD.read_text().splitlines())}
-QUICK = ("matd3", "masac", "comix-amortised", "mappo", "patches and facts")
+QUICK = ("matd3", "masac", "comix-amortised", "mappo")
 LOSSES = ("critic_loss", "actor_loss", "entropy", "fact_loss")
 
 

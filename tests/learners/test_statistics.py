@@ -22,6 +22,7 @@ def trained(rounds, **settings):
     return loop.learner, state, Experience(loop.buffer, state.storage, state.rounds)
 
 
+@pytest.mark.slow
 def test_a_picture_has_the_same_features_in_a_critic_its_target_and_any_batch():
     frozen = {"learner.critic_lr": 1e-12, "run.learning_starts": 0, "run.steps_per_update": 4}
     learner, state, experience = trained(40, algo="ddpg", **frozen)

@@ -204,7 +204,7 @@ def test_evaluation_is_the_loaded_policy_whatever_the_noise_and_seed(awkward, tm
     saved, expected = SavedPolicy.load(run), play(coterie.load(run), tag=4)
     for seed, noise in enumerate([0.0, 5.0]):
         saved.architecture["settings"]["noise"] = noise
-        saved.save(run.policy_file())
+        saved.save(run.path / "policy.safetensors")
         config = run.config
         config["learner"]["noise"] = noise
         (run.path / "config.toml").write_text(tomli_w.dumps(config))
@@ -219,7 +219,9 @@ def test_init_takes_the_networks_and_masks_hold_against_huge_logits(awkward, tmp
     start = coterie.Run(shutil.copytree(awkward.run, tmp_path / "start"))
     saved = SavedPolicy.load(start)
     huge = jax.tree.map(lambda weights: 1e4 * weights, saved.policy.networks)
-    saved._replace(policy=saved.policy._replace(networks=huge)).save(start.policy_file())
+    saved._replace(policy=saved.policy._replace(networks=huge)).save(
+        start.path / "policy.safetensors"
+    )
     words = [f"--config={start}/config.toml", f"--init={start}", f"--out={tmp_path}/next"]
     assert cli.run(["train", *words, "--steps=4002"]) == 0
     run = coterie.Run(tmp_path / "next")
@@ -232,7 +234,7 @@ def test_init_takes_the_networks_and_masks_hold_against_huge_logits(awkward, tmp
 
 
 def test_an_image_policy_loads_in_a_process_without_its_environment(awkward, tmp_path):
-    shutil.copy(awkward.run.policy_file(), tmp_path)
+    shutil.copy(awkward.run.path / "policy.safetensors", tmp_path)
     script = f"""
 import sys, coterie, numpy as np
 image = np.random.default_rng(4).integers(0, 256, (36, 48, 3), np.uint8)

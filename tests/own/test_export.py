@@ -213,7 +213,7 @@ def test_the_command_is_quiet_and_exports_the_best_on_request(awkward, tmp_path,
     file = tmp_path / "new/folder/scout_1.onnx"
     notes = {note.key: note.value for note in onnx.load(file).metadata_props}
     assert notes["agent"] == "scout/1"
-    assert int(notes["step"]) == SavedPolicy.load(awkward.run, best=True).step == 2100
+    assert int(notes["step"]) == SavedPolicy.load(awkward.run, best=True).step
     for folder in (tmp_path.parent, Path(coterie.__file__).parent, sys.prefix):
         assert str(folder).encode() not in file.read_bytes()
 

@@ -64,7 +64,7 @@ def test_masks_are_obeyed_wherever_they_travel(policy, only):
         ([{"told": HERE}, {"told": {"action_mask": [1, 0]}}], "'told': action_mask has 2 entries"),
         ([{"shown": {"where": HERE, "mood": 0}}], "'shown' needs its action_mask"),
         ([{"shown": {"where": HERE, "action_mask": [1] * 3}}], r"\['mood'\] is missing"),
-        ([{"shown": {"where": HERE, "mood": 2, "action_mask": [1] * 3}}], "not in Discrete"),
+        ([{"shown": {"where": HERE, "mood": 3, "action_mask": [1] * 3}}], "not in Discrete"),
         ([{0: np.zeros((5, 2))}], r"'0': observation has shape \(5, 2\), but its space has \(2,\)"),
         ([{0: [0, np.nan]}], "'0': observation holds nan"),
         ([{"tolled": HERE}], "Did you mean 'told'"),

@@ -20,9 +20,9 @@ from coterie import cli
 from coterie._internal import plugins
 from coterie.config.keys import flatten
 from coterie.config.resolve import resolve
-from coterie.evaluation.evaluator import Evaluator
 from coterie.runs.checkpoint import Checkpointer
 from coterie.runs.saved_policy import SavedPolicy
+from coterie.training import trainer
 from coterie.training.loop import Loop
 
 METRONOME = "own.playgrounds:Metronome"
@@ -46,6 +46,7 @@ VALUES = TINY | {
     "learner.critic_lr": 0.01,
     "learner.normalise_values": False,
     "run.workers": 1,
+    "run.reward_offset": 0,
 }
 
 
@@ -89,8 +90,10 @@ def test_rivals_in_a_turn_based_game_each_follow_their_own_reward(tmp_path):
 
 
 def test_long_episodes_are_evaluated_less_unless_a_number_is_given(tmp_path, monkeypatch):
-    asked, score = [], Evaluator.score
-    monkeypatch.setattr(Evaluator, "score", lambda t, *a: asked.append(t.episodes) or score(t, *a))
+    asked, score = [], trainer.score_best_way
+    monkeypatch.setattr(
+        trainer, "score_best_way", lambda e, *a, **k: asked.append(e.episodes) or score(e, *a, **k)
+    )
     settings = {key: value for key, value in VALUES.items() if key != "run.eval_episodes"}
     settings |= {"run.eval_every": 400, "env.ending": "never"}
     for length, more in [(4, {}), (100, {}), (100, {"run.eval_episodes": 3})]:
@@ -190,9 +193,7 @@ def test_an_unsupported_space_is_refused_by_agent_and_field(tmp_path):
 
 def test_a_replay_beyond_memory_is_refused_with_its_size(tmp_path):
     sees, does = {"eye": spaces.Box(0, 255, (64, 64, 3), np.uint8)}, {"eye": spaces.Discrete(2)}
-    with pytest.raises(
-        coterie.InputError, match=r"run.replay_size = 1,000,000,000 needs 24,\d\d\d"
-    ):
+    with pytest.raises(coterie.InputError, match=r"24,600.0 GB of it for replay.*run.replay_size"):
         train(lambda: Still(sees, does), tmp_path / "run", 100, {"run.replay_size": 10**9})
 
 

@@ -34,9 +34,9 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("algo", "part"),
     [
-        ("maddpg-shared", TORSO),
-        ("maddpg", CRITIC),
-        ("comix-amortised", LOSS),
+        slow("maddpg-shared", TORSO),
+        slow("maddpg", CRITIC),
+        slow("comix-amortised", LOSS),
         (HAPPO, {}),
         *(slow(algo, TORSO) for algo in ("maddpg", "masac", "comix", "comix-naf", "qmix", "mappo")),
         *(slow(algo, CRITIC) for algo in ("maddpg-shared", "masac", "mappo")),

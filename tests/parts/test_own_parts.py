@@ -82,6 +82,7 @@ def test_its_policy_acts_evaluates_and_exports_with_the_file_gone(own_run, tmp_p
     assert {path.name for path in tmp_path.iterdir()} == {"speaker.onnx", "listener.onnx"}
 
 
+@pytest.mark.slow
 def test_a_sweep_keeps_it_apart_from_its_baseline_and_from_its_edited_self(tmp_path):
     file = Path(shutil.copy(EXAMPLES / "own_torso.py", tmp_path))
     (config := tmp_path / "sweep.toml").write_text(
@@ -96,6 +97,7 @@ def test_a_sweep_keeps_it_apart_from_its_baseline_and_from_its_edited_self(tmp_p
     assert [len(method["runs"]) for method in task["methods"]] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_an_image_encoders_statistics_follow_the_batches(tmp_path):
     settings = {"env.image_size": 16, "learner.image_encoder": f"{OWN}:PoolingEncoder"}
     request = {"algo": "ddpg", "steps": 160, "settings": SMALL_REPLAY | settings}
@@ -114,6 +116,7 @@ def test_a_critic_with_a_loss_of_its_own_learns(tmp_path):
     assert final_return(LateRoles(), "maddpg", tmp_path, 48_000, **critic) > -0.03
 
 
+@pytest.mark.slow
 def test_an_extra_loss_reaches_the_torso_by_its_weight(tmp_path):
     def policy(name, **settings):
         out = tmp_path / name
@@ -146,6 +149,7 @@ def test_classes_and_presets_may_be_given_as_objects(tmp_path):
         coterie.sweep("spread", settings={"learner.torso": Squares}, out=tmp_path / "sweep")
 
 
+@pytest.mark.slow
 def test_a_script_that_is_run_again_resumes_its_run_unless_its_part_was_edited(tmp_path):
     script = (
         "import coterie, pathlib\n"

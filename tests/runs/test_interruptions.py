@@ -16,6 +16,7 @@ from coterie import cli
 from coterie._internal import signals
 from coterie.runs.checkpoint import state_files
 from coterie.training.runner import Runner
+from coterie.training.trainer import Trainer
 
 TINY = {"algo": "iql", "learner.hidden": [8], "learner.batch_size": 8, "run.replay_size": 99}
 TINY |= {"run.envs": 1, "run.workers": 1, "run.learning_starts": 8, "run.eval_episodes": 2}
@@ -56,12 +57,16 @@ def test_a_fallback_keeps_the_policy_and_metrics_until_it_passes_them(
     assert (weights(own_copy), timeless(own_copy)) == (weights(straight), timeless(straight))
 
 
-def test_a_signal_cuts_an_evaluation_short_at_once_and_resuming_makes_it_up(tmp_path, capfd):
-    Counted.steps, Counted.after, Counted.then = (
-        0,
-        200,
-        lambda: os.kill(os.getpid(), signal.SIGTERM),
-    )
+def test_a_signal_cuts_an_evaluation_short_at_once_and_resuming_makes_it_up(
+    tmp_path, capfd, monkeypatch
+):
+    def count_from_here(*arguments):  # past the look at the environment
+        Counted.steps, Counted.after = 0, 200
+        Counted.then = lambda: os.kill(os.getpid(), signal.SIGTERM)
+        monkeypatch.undo()
+        return Trainer.train(*arguments)
+
+    monkeypatch.setattr(Trainer, "train", count_from_here)
     settings = TINY | {"env.length": 900, "run.max_episode_steps": 1000}
     with pytest.raises(KeyboardInterrupt, match="Saved at step 40"):
         coterie.train(

@@ -49,6 +49,7 @@ def test_the_same_on_a_robot(tmp_path):
     assert everything(halves) == everything(train(tmp_path / "b", 800, "ant-4x2", changes))
 
 
+@pytest.mark.slow
 def test_rounds_recorded_together_equal_rounds_recorded_one_by_one(tmp_path, monkeypatch):
     changes = {"run.eval_episodes": 1, "run.max_episode_steps": 7, "run.steps_per_update": 28}
     changes |= {"algo": "ddpg", "learner.memory": "gru", "learner.sequence_length": 2}

@@ -100,6 +100,7 @@ def test_tensorboard_gets_the_same_figures(tmp_path):
     assert logged == pytest.approx({r["step"]: r["return_mean"] for r in run.metrics})
 
 
+@pytest.mark.slow
 def test_a_damaged_or_unwritable_cache_is_silent_and_another_process_agrees(small_run, tmp_path):
     def train_with(cache, out):
         config = small_run.path / "config.toml"

@@ -44,6 +44,7 @@ def imported_packages():
 
 def test_every_imported_package_is_declared_with_a_lowest_version():
     imported = set(imported_packages()) - sys.stdlib_module_names - {"coterie"}
+    imported -= {"jaxmarl", "torch"}  # only once a user's environment has brought them in
     declared = {canonical(requirement) for requirement in FOR_USERS if ">=" in requirement}
     owners = packages_distributions()
     assert {"jax", "PIL", "ray"} < imported

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
+from itertools import islice
 from pathlib import Path
 
 LIBRARIES = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
@@ -70,6 +71,33 @@ def find_modules(name: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
     if not (spec and spec.origin) or (spec.has_location and is_own(Path(spec.origin))):
         spec = PathFinder.find_spec(top, [*map(str, folders), *sys.path]) or spec
     return dict(_descend(top, spec, inner))
+
+
+def as_package_member(path: Path) -> Path | None:
+    """For a file with relative imports: the folder to import it from, and then its dotted name."""
+    names = _names_imported(path.read_bytes())
+    if not (levels := max((len(name) - len(name.lstrip(".")) for name in names), default=0)):
+        return None
+    above = path.parents[min(levels, len(path.parents) - 1) :]
+    root = next((folder for folder in above if not (folder / "__init__.py").exists()), above[-1])
+    inside = path.relative_to(root).with_suffix("").as_posix().removesuffix("/__init__")
+    return root / inside.replace("/", ".")
+
+
+def enclosing_roots(graph: ImportGraph) -> set[Path]:
+    """The folders around a file that hold what it imports and cannot find, as a repository does."""
+    around = [*graph.root.parents, Path.cwd()]
+    tops = {name.partition(".")[0] for name in graph.missing} - {""}
+
+    def holders(top: str) -> Iterator[Path]:
+        return (folder for folder in around if PathFinder.find_spec(top, [str(folder)]))
+
+    unknown = (
+        top
+        for top in tops
+        if top.isidentifier() and top not in sys.modules and not importlib.util.find_spec(top)
+    )
+    return {folder for top in unknown for folder in islice(holders(top), 1)}
 
 
 def is_own(path: Path) -> bool:

@@ -15,7 +15,14 @@ from typing import Any
 
 from coterie._internal import fingerprints, modules
 from coterie._internal.fingerprints import Fingerprint, object_digest
-from coterie._internal.imports import ImportGraph, file_of, find_modules, is_own
+from coterie._internal.imports import (
+    ImportGraph,
+    as_package_member,
+    enclosing_roots,
+    file_of,
+    find_modules,
+    is_own,
+)
 from coterie.errors import InputError, unknown
 
 _SCRIPT_OBJECTS: dict[str, Any] = {}  # by the names that `reference_to` made up
@@ -178,7 +185,10 @@ def _run_file(where: str) -> tuple[ModuleType, Fingerprint]:
     if not (path := Path(where).expanduser()).is_file():
         raise InputError(f"There is no file '{path}'. Check the path, from {Path.cwd()}.")
     path = path.resolve()
+    if module_path := as_package_member(path):
+        return _import(str(module_path))
     with _importing_from(path.parent):
+        sys.path += map(str, enclosing_roots(ImportGraph("", path)))
         _prepare(graph := ImportGraph("", path))
         if (module := _FILES.get((path, versions := modules.on_disk(graph)))) is None:
             module, before = _execute(path), graph.files

@@ -30,7 +30,7 @@ def train(
     Args:
         env: A name from `coterie list`, or file.py:function that makes your own.
         algo: A name from `coterie list`, or file.py:preset. Each environment has a default.
-        recipe: tuned (the default), or paper for the publication's own settings.
+        recipe: tuned (the default), paper for the publication's settings, or general for no tuning.
         curriculum: landmarks, roles, lexicon, or a TOML file of stages.
         seed: Decides all that is random. By default 0.
         steps: Environment steps, summed over parallel copies.

@@ -33,7 +33,7 @@ def sweep(
         algos: Algorithms with commas between, such as maddpg,ddpg. Each environment has a default.
         seeds: A count N for the seeds 0 to N-1, or FIRST-LAST. By default 3.
         steps: Environment steps for each run. More than before extends the finished runs.
-        recipe: tuned (the default), or paper for the publication's own settings.
+        recipe: tuned (the default), paper for the publication's settings, or general for no tuning.
         config: A TOML file of settings, whose `[sweep]` table may add a grid and cases.
         assignments: KEY=VALUE for every run, such as learner.gamma=0.9. May be repeated.
         workers: How many runs at a time. By default one for each core.

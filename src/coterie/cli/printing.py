@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 from rich.table import Table
 
 from coterie._internal.console import SafeConsole, duration, format_number, symbol_name
-from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, caveats, headline_scores, side_name
+from coterie.runs.records import (
+    ACTION_MODES,
+    AGAINST_RANDOM,
+    caveats,
+    headline_scores,
+    remedies,
+    side_name,
+)
 
 if TYPE_CHECKING:
     from coterie.runs.folder import Run
@@ -52,6 +59,8 @@ def training_result(run: "Run") -> None:
             line("Its actions are sampled, as an opponent could exploit greedy ones.")
         for warning in warnings:
             line(warning, "yellow")
+        for remedy in remedies(last, run.config):
+            line(f"  Try {remedy}", "yellow")
         for agent, speaker in last.get("language", {}).items():
             if speaker.get("constant"):
                 line(f"{agent} is constant: it says one symbol whatever the goal.", "yellow")
@@ -122,7 +131,7 @@ def environment_check(result: Mapping[str, Any]) -> None:
         ),
         ("Speed", f"{speed:,.0f} steps a second, for one copy" if speed else "not measured"),
         ("Episodes", episodes + cut),
-        ("Default", result["default"]),
+        ("Default", result["choices"] or result["default"]),
         ("Algorithms", ", ".join(result["algorithms"])),
     ]
     table(None, rows)

@@ -17,4 +17,9 @@ def check(env: registry.Source, *, settings: Mapping[str, Any] | None = None) ->
     config, environment = resolve(env, brief, flatten(settings or {}))
     found = check_environment(environment, max_steps=config.run.max_episode_steps)
     algorithms = compatible_algorithms(environment.spec)
-    return {**found, "algorithms": algorithms, "default": config.top.algo}
+    return {
+        **found,
+        "algorithms": algorithms,
+        "default": config.top.algo,
+        "choices": config.choices * bool(config.reasons),
+    }

@@ -2,28 +2,47 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from coterie._internal import plugins
+from coterie._internal.console import notice
 from coterie.config import curricula, recipes, run_config
 from coterie.config.compatibility import alternatives, incompatibility
 from coterie.config.keys import FlatSettings, merge, prefixed, section
 from coterie.config.presets import PRESETS, Preset
 from coterie.config.schema import Config, RunSettings, TopLevel
+from coterie.config.tuning import GeneralTuning, RecipeTuning
 from coterie.config.validation import check_keys, check_savable, other_learners_keys
 from coterie.envs import registry
-from coterie.envs.base import NO_LIMIT, Environment
-from coterie.envs.sides import Sides, sides_in_random_play
+from coterie.envs.base import Environment
 from coterie.errors import InputError, unknown
 from coterie.learners.registry import BUILT_IN, learner_class
-from coterie.learners.settings import first_agent
+from coterie.runs.saved_policy import recorded_spec
+from coterie.spec import EnvSpec
 
-LARGE_TEAM = 10  # agents; a user's environment with more gets other defaults
+
+class Request(NamedTuple):
+    """What a user asked for, once its environment is made."""
+
+    name: str
+    recipe: str
+    options: dict[str, Any]  # the environment's
+    file: FlatSettings
+    flags: FlatSettings
+    from_run: bool  # whether the file is a run's own config
+    environment: Environment
 
 
 def resolve(
-    source: registry.Source | None, file: FlatSettings, flags: FlatSettings
+    source: registry.Source | None,
+    file: FlatSettings,
+    flags: FlatSettings,
+    like: EnvSpec | None = None,
 ) -> tuple[Config, Environment]:
-    """Decide and check every setting. `source`, if given, overrides the `environment` key."""
+    """Decide and check every setting. `source`, if given, overrides the `environment` key.
+
+    `like` is the spec of a policy that is to be trained further.
+    """
     flags = {key: value for key, value in flags.items() if value is not None or key[:4] == "env."}
     requested = merge([file, flags])
     # The algorithm is loaded first, since a user's own learner may have settings of its own.
@@ -38,26 +57,65 @@ def resolve(
     if from_run := run_config.is_run_config(file):
         run_config.require_same_task(file, name, recipe)
 
-    built_in = name in registry.DESCRIPTIONS
-    env_defaults = recipes.for_any_algorithm(name, recipe) if built_in else []
-    options = section(merge([*env_defaults, getattr(preset, recipe, {}), requested]), "env")
+    env_defaults = recipes.for_any_algorithm(name, recipe) if name in registry.DESCRIPTIONS else []
+    of_preset = getattr(preset, recipes.TABLES[recipe], {})
+    options = section(merge([*env_defaults, of_preset, requested]), "env")
     check_savable(options)
     run = RunSettings.parse(section(requested, "run"), "run.")
-    environment = registry.make(source, options, infos=run.infos, workers=run.workers)
-    may_probe = not (built_in or from_run or environment.kind == "robot")
-    sides = _sides(run, environment, may_probe)
-    entry = _recipe_entry(name, environment, sides)
+    like = like or recorded_spec(requested.get("init"))
+    environment = registry.make(source, options, infos=run.infos, workers=run.workers, like=like)
+    _check_sides(run, environment)
+    request = Request(name, recipe, options, file, flags, from_run, environment)
+    tuning, own_tuning = _tunings(request)
+    algos = [str(requested["algo"])] if preset else tuning.algos()
+    refusals = []
+    for algo in algos:  # the first to which all the user's settings apply
+        try:
+            config = _configure(request, algo, preset or Preset.named(algo), tuning, own_tuning)
+            break
+        except InputError as refusal:
+            refusals.append(refusal)
+    else:
+        raise refusals[0]
 
-    algo = str(requested.get("algo") or recipes.default_algorithm(entry))
-    preset = preset or Preset.named(algo)
+    # These come last, since they play the environment.
+    run = config.run
+    if not from_run or "run.envs" in flags:
+        run = _within_limits(run, environment)
+    environment.keep_to(run.limits)
+    if "max_episode_steps" not in run.model_fields_set:
+        limit = environment.episode_limit(tuning.episode_length)
+        run = run.model_copy(update={"max_episode_steps": limit})
+    return replace(config, run=run), environment
+
+
+def _tunings(request: Request) -> tuple[RecipeTuning, RecipeTuning]:
+    """This run's, and that of the run whose config it may have been given."""
+    name, recipe, _, file, flags, from_run, environment = request
+    if recipe != "general" and name in registry.DESCRIPTIONS:
+        changes = section(file, "env") if from_run else {}
+        ours, theirs = environment.options, environment.options.model_copy(update=changes)
+        entries = recipes.entry_for(name, ours), recipes.entry_for(name, theirs)
+        return RecipeTuning(entries[0], recipe), RecipeTuning(entries[1], recipe)
+    if recipe != "general" and environment.kind == "robot":
+        tuning = RecipeTuning("robot", recipe)
+    elif from_run and _word(file["algo"]) == _word(flags.get("algo", file["algo"])):
+        tuning = RecipeTuning("general", recipe)  # the file has all that a look would choose
+    else:
+        tuning = GeneralTuning(environment, merge([file, flags]), recipe)
+    return tuning, tuning
+
+
+def _configure(
+    request: Request, algo: str, preset: Preset, tuning: RecipeTuning, own_tuning: RecipeTuning
+) -> Config:
+    name, _, options, file, flags, from_run, environment = request
     if from_run:
-        own = environment.options.model_copy(update=section(file, "env")) if built_in else None
-        own_entry = recipes.entry_for(name, own) if built_in else entry
-        file = run_config.carried_over(file, algo, own_entry, entry)
+        file = run_config.carried_over(file, algo, own_tuning, tuning)
     overrides, explicit = _overrides(file, flags, preset, from_run)
     learner = learner_class(preset.learner, section(merge(overrides), "learner"))
-    defaults = recipes.for_preset(entry, recipe, preset, learner.kind)
-    merged = merge([*defaults, *overrides, {"run.sides": sides or None}])
+    merged = merge([*tuning.defaults(preset, learner.kind), *overrides])
+    merged["run.sides"] = merged.get("run.sides") or tuning.sides or None
     merged = _drop_unused(merged, other_learners_keys(learner), explicit, algo)
     if _word(merged.get("learner.memory")) == "gru" and "learner.n_step" not in explicit:
         merged.pop("learner.n_step", None)  # a default gives way, since memory needs it to be 1
@@ -67,30 +125,30 @@ def resolve(
     _decide_stages(top, flags, from_run, environment)
     if "init" in top:
         top["init"] = str(Path(str(top["init"])).expanduser().resolve())
+    if name in registry.DESCRIPTIONS:
+        options = environment.options.model_dump(mode="json", exclude_none=True)
     config = Config(
         TopLevel.parse(top),
-        environment.options.model_dump(mode="json", exclude_none=True) if built_in else options,
+        options,
         learner.Settings.parse(section(merged, "learner"), "learner."),
         RunSettings.parse(section(merged, "run"), "run."),
         learner,
         environment.spec,
-        environment.kind == "pettingzoo",
+        environment.kind,
+        tuning.reasons,
     )
     if reason := incompatibility(preset, environment.spec, config.learner):
-        instead = alternatives(algo, recipes.default_algorithm(entry), environment.spec)
+        instead = alternatives(algo, tuning.algos()[0], environment.spec)
         raise InputError(f"{algo} {reason}. Try {instead}.")
-    if "run.max_episode_steps" not in merged:  # last, since it may play an episode
-        limit = {"max_episode_steps": environment.episode_limit()}
-        config = replace(config, run=config.run.model_copy(update=limit))
     # Unused settings return to their base values, so that config.toml, which omits them, is enough.
     applicable = section(_drop_unused(merged, config.unused(), explicit, algo), "learner")
-    return replace(config, learner=learner.Settings.parse(applicable)), environment
+    return replace(config, learner=learner.Settings.parse(applicable))
 
 
 def _recipe(requested: FlatSettings) -> str:
     recipe = _word(requested.get("recipe", "tuned"))
-    if recipe not in recipes.RECIPES:
-        raise unknown("recipe", recipe, recipes.RECIPES)
+    if recipe not in recipes.TABLES:
+        raise unknown("recipe", recipe, recipes.TABLES)
     return recipe
 
 
@@ -110,28 +168,25 @@ def _decide_stages(
             top["stages"] = curricula.stages(str(name), environment)
 
 
-def _sides(run: RunSettings, environment: Environment, may_probe: bool) -> Sides:
+def _check_sides(run: RunSettings, environment: Environment) -> None:
     agents = environment.spec.agents
-    if run.sides is None and may_probe and len(agents) > 1:
-        given = "max_episode_steps" in run.model_fields_set
-        return sides_in_random_play(environment, run.max_episode_steps if given else NO_LIMIT)
     named = sorted(agent for side in run.sides or () for agent in side)
     if run.sides and (named != sorted(agents) or len(run.sides) < 2 or not all(run.sides)):
         raise InputError(
             f"run.sides needs two or more lists that name each agent once: {', '.join(agents)}. "
             "For a team with no sides, give []."
         )
-    return run.sides or ()
 
 
-def _recipe_entry(name: str, environment: Environment, sides: Sides) -> str:
-    if name in registry.DESCRIPTIONS:
-        return recipes.entry_for(name, environment.options)
-    if environment.kind == "robot":
-        return "robot"
-    if len(environment.spec.agents) > LARGE_TEAM:
-        return "large-team"
-    return "sides" if sides and first_agent(environment.spec, discrete=True) else "custom"
+def _within_limits(run: RunSettings, environment: Environment) -> RunSettings:
+    """With no more copies than the simulator allows, unless the user has said what it does."""
+    if run.share_envs is not None or run.envs_per_process:
+        return run
+    limits = environment.find_limits(run.envs)
+    if limits.envs < run.envs or limits.envs_per_process:
+        apart = f", {limits.envs_per_process} in each process" * bool(limits.envs_per_process)
+        notice(f"The environment allows few copies at a time, so run.envs is {limits.envs}{apart}.")
+    return run.model_copy(update=limits._asdict()) if limits.share_envs else run
 
 
 def _overrides(

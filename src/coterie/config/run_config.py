@@ -2,10 +2,10 @@
 
 from coterie._internal import plugins
 from coterie._internal.options import Options
-from coterie.config import recipes
 from coterie.config.keys import FlatSettings, merge, prefixed, section
 from coterie.config.presets import Preset
 from coterie.config.schema import RunSettings
+from coterie.config.tuning import RecipeTuning
 from coterie.envs.registry import DESCRIPTIONS, name_of
 from coterie.errors import InputError
 from coterie.learners.registry import learner_class
@@ -33,10 +33,12 @@ def require_same_task(file: FlatSettings, environment: str, recipe: str) -> None
         )
 
 
-def carried_over(file: FlatSettings, algo: str, own_entry: str, entry: str) -> FlatSettings:
+def carried_over(
+    file: FlatSettings, algo: str, own: RecipeTuning, tuning: RecipeTuning
+) -> FlatSettings:
     """All of the file or, for another algorithm or recipe entry, what its user had chosen."""
     own_algo = plugins.canonical(str(file["algo"]))
-    if (own_algo, own_entry) == (plugins.canonical(algo), entry):
+    if (own_algo, own.entry) == (plugins.canonical(algo), tuning.entry):
         return file
     try:
         preset = Preset.named(own_algo)
@@ -46,10 +48,9 @@ def carried_over(file: FlatSettings, algo: str, own_entry: str, entry: str) -> F
         raise
     learner = learner_class(preset.learner, section(file, "learner"))
     base = _base("learner", learner.Settings) | _base("run", RunSettings)
-    tuning = recipes.for_preset(
-        own_entry, str(file["recipe"]).strip().lower(), preset, learner.kind
+    defaults = base | merge(
+        [*own.defaults(preset, learner.kind), prefixed("learner", preset.defines)]
     )
-    defaults = base | merge([*tuning, prefixed("learner", preset.defines)])
     if file.get("learner.hidden") != defaults["learner.hidden"]:
         defaults["learner.critic_hidden"] = []  # as choosing `hidden` left it
     return {k: v for k, v in file.items() if k not in defaults or v != defaults[k]}

@@ -10,6 +10,7 @@ from coterie._internal.fingerprints import Fingerprint
 from coterie._internal.options import Options
 from coterie.config.keys import prefixed
 from coterie.envs import registry
+from coterie.envs.base import CopyLimits
 from coterie.learners.base import Learner
 from coterie.learners.registry import BUILT_IN
 from coterie.learners.settings import LearnerSettings, unused_unless
@@ -41,7 +42,7 @@ class TopLevel(Options):
     """A built-in name, `file.py:function` or `module:function`."""
     algo: str
     """A built-in algorithm, or `file.py:preset`."""
-    recipe: Literal["tuned", "paper"] = "tuned"
+    recipe: Literal["tuned", "paper", "general"] = "tuned"
     """Where the other settings start from."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Decides all that is random."""
@@ -60,6 +61,10 @@ class RunSettings(Options):
 
     envs: Annotated[int, Field(ge=1, le=65_536)] = 16
     """Copies of the environment that are stepped side by side."""
+    envs_per_process: Annotated[int, Field(ge=1)] | None = None
+    """The most copies that one process can hold. Unset: as a trial shows."""
+    share_envs: bool | None = None
+    """Evaluate on training's copies, where no more can be opened. Unset: as a trial shows."""
     steps_per_update: Annotated[float, Field(ge=0.01, le=10_000_000)] = 16
     """Environment steps per gradient update; for an on-policy learner, per rollout."""
     learning_starts: Annotated[int, Field(ge=0, lt=2**31)] = 1000
@@ -74,20 +79,36 @@ class RunSettings(Options):
     """Time between checkpoints."""
     max_episode_steps: Annotated[int, Field(ge=1, lt=2**31)] = 1000
     """An episode that has not ended by then is cut. It rises for episodes that do end."""
+    reward_offset: float | None = None
+    """A constant in every reward, which training takes out in a way that changes no best policy."""
+    episode_steps: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """The usual length of an episode, for which that constant is due."""
     sides: tuple[tuple[str, ...], ...] | None = None
     """The agents of each side, in a game where they compete. Unset: as random play shows."""
     infos: tuple[str, ...] = ()
-    """Numeric entries of a PettingZoo environment's `infos` to report."""
+    """Numeric entries of the environment's `infos` to report."""
     workers: Annotated[int, Field(ge=0, le=1024)] = 0
-    """Processes that step a PettingZoo environment, this one included. 0: whatever is fastest."""
+    """Processes that step the environment, this one included. 0: whatever is fastest."""
     tensorboard: bool = False
     """Also log to TensorBoard, under the run's folder."""
 
-    def unused(self, on_policy: bool, pettingzoo: bool) -> dict[str, str]:
-        replay = unused_unless(
-            not on_policy, "a learner with replay", "replay_size learning_starts"
+    @property
+    def limits(self) -> CopyLimits:
+        shared = bool(self.share_envs or self.envs_per_process)
+        return CopyLimits(self.envs, self.envs_per_process, shared)
+
+    def unused(self, on_policy: bool, kind: str) -> dict[str, str]:
+        """`kind` is the environment's."""
+        host, by_copy = (
+            "a PettingZoo or Gymnasium environment",
+            "workers envs_per_process share_envs",
         )
-        return replay | unused_unless(pettingzoo, "a PettingZoo environment", "infos workers")
+        return {
+            **unused_unless(not on_policy, "a learner with replay", "replay_size learning_starts"),
+            **unused_unless(kind == "pettingzoo", host, by_copy),
+            **unused_unless(kind in ("pettingzoo", "batch"), "an environment with infos", "infos"),
+            **unused_unless(self.reward_offset, "run.reward_offset", "episode_steps"),
+        }
 
 
 @dataclass(frozen=True)
@@ -98,11 +119,21 @@ class Config:
     run: RunSettings
     learner_class: type[Learner]
     spec: EnvSpec
-    pettingzoo: bool
+    kind: str  # of environment
+    reasons: str = ""  # for the settings that the general default chose
 
     @property
     def on_policy(self) -> bool:
         return self.learner_class.kind == "on-policy"
+
+    @property
+    def choices(self) -> str:
+        """What the general default decides, and what it went by."""
+        memory = "a memory" if self.learner.effective_memory_size else "no memory"
+        chosen = (
+            f"{self.top.algo}, gamma {self.learner.gamma:g}, {memory}, {self.top.steps:,} steps"
+        )
+        return f"Using {chosen}, for: {self.reasons}."
 
     @property
     def stages(self) -> list[Stage]:
@@ -119,7 +150,7 @@ class Config:
         """Of all the user's own code and files. `factory` is for an environment given in Python."""
         found = {}
         if self.top.environment not in registry.DESCRIPTIONS:
-            found[ENVIRONMENT] = factory or plugins.fingerprint(self.top.environment)
+            found[ENVIRONMENT] = factory or registry.fingerprint(self.top.environment)
         for name, code in self.user_code().items():
             if isinstance(code, str):
                 plugins.load(code)  # which may not have happened since its last edit
@@ -130,7 +161,7 @@ class Config:
 
     def unused(self) -> dict[str, str]:
         """The dotted keys that have no effect here, each with what it needs."""
-        run = self.run.unused(self.on_policy, self.pettingzoo)
+        run = self.run.unused(self.on_policy, self.kind)
         return prefixed("learner", self.learner.unused(self.spec)) | prefixed("run", run)
 
     def to_toml(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ SLOW_PROBE_SECONDS = 5
 class Step(NamedTuple):
     """The result of one step of every copy. Each leaf has the copies as its first axis."""
 
-    reward: Float32[AnyArray, "copies agents"]  # 0 for agents that did not act
+    reward: Float32[AnyArray, "copies agents"]  # even one that has left may be paid
     next_view: View  # before any reset; terminated agents are not alive, truncated ones are
     done: Bool[AnyArray, " copies"]  # the episode ended, and the copy has been reset
     view: View  # what to act on next
@@ -36,6 +36,14 @@ class Step(NamedTuple):
     parts: Float32[OptionalArray, "copies agents"] = None  # of the reward, if `spec.credit` is set
     diverged: Bool[OptionalArray, " copies"] = None  # a diverged simulation is not learned from
     cut: Bool[OptionalArray, " copies"] = None  # the episode would have gone on past `max_steps`
+
+
+class CopyLimits(NamedTuple):
+    """What a simulator allows, by the names of the `run.` settings that record it."""
+
+    envs: int
+    envs_per_process: int | None
+    share_envs: bool  # whether evaluation must borrow training's copies
 
 
 class VectorEnv(ABC):
@@ -80,11 +88,13 @@ class VectorEnv(ABC):
 class Environment(ABC):
     """A task with its options fixed."""
 
-    kind: ClassVar[Literal["world", "robot", "pettingzoo"]] = "pettingzoo"
+    kind: ClassVar[Literal["world", "robot", "batch", "pettingzoo"]] = "pettingzoo"
     spec: EnvSpec
     options: Any = None  # a built-in environment's, validated
     horizon: int | None = None  # the longest episode, where that is known
+    declared_length: int | None = None  # of an episode, which may yet be exceeded
     fps: float = 25
+    takes_turns = False  # whether a step is one agent's move
     eval_copies: int = 16  # how many episodes are worth playing side by side
 
     @abstractmethod
@@ -94,11 +104,20 @@ class Environment(ABC):
         `frames` is called only if `render` is set.
         """
 
-    def episode_limit(self) -> int:
-        """The default `max_steps`: beyond every episode's end, unless episodes have none."""
+    def find_limits(self, wanted: int) -> CopyLimits:
+        return CopyLimits(wanted, None, False)
+
+    def keep_to(self, limits: CopyLimits) -> None:  # noqa: B027
+        """From now on, open no more copies than a run with these limits does."""
+
+    def episode_limit(self, seen: int | None = None) -> int:
+        """The default `max_steps`: beyond every episode's end, unless episodes have none.
+
+        `seen` is the length of an episode, if one has been played already.
+        """
         if self.horizon and self.horizon <= NO_LIMIT:
             return max(int(self.horizon), ENDLESS_LIMIT)
-        if (length := self.episode_length()) is None:
+        if (length := self.declared_length or seen or self.episode_length()) is None:
             return ENDLESS_LIMIT
         # Good play may last far longer. Coarse steps keep chance out of a run's settings.
         limit = PROBE_STEPS

@@ -7,12 +7,17 @@ from importlib import import_module
 from typing import Any
 
 from coterie._internal import plugins
+from coterie._internal.fingerprints import Fingerprint
+from coterie.envs.adapters import libraries
 from coterie.envs.base import Environment
-from coterie.envs.vector.isolation import hide_banners
+from coterie.envs.vector.isolation import hide_banners, keeping_streams
 from coterie.errors import InputError, unknown
+from coterie.spec import EnvSpec
 
 Source = str | Callable[..., Any] | Environment
-"""A built-in name, a `file.py:function` or `module:function`, a factory, or a world or robot."""
+"""A name, a `file.py:function` or `module:function`, a factory, or a world or robot."""
+
+BATCH_SIZE = "num_envs"  # the parameter by which a factory offers to make a batch of copies
 
 WORLDS = {
     "speaker-listener": ("particle.talking", "SpeakerListener"),
@@ -44,19 +49,23 @@ DESCRIPTIONS = {
 
 
 def make(
-    source: Source, options: Mapping[str, Any], *, infos: Sequence[str] = (), workers: int = 0
+    source: Source,
+    options: Mapping[str, Any],
+    *,
+    infos: Sequence[str] = (),
+    workers: int = 0,
+    like: EnvSpec | None = None,
 ) -> Environment:
-    """`infos` and `workers` concern PettingZoo environments only."""
+    """`like` is the spec of a policy that is to act in it, if there is one."""
     if isinstance(source, str):
         if source.startswith("<"):
             raise InputError(
                 f"The environment {source} was made in Python and cannot be found by name. "
                 "Give it again: env=make in Python, or --env file.py:make."
             )
-        if not plugins.is_reference(source):
+        if _is_built_in(source):
             return _built_in(source, options)
-        hide_banners()  # before the user's code imports anything that prints one
-        source = plugins.load(source)
+        source = _load(source)
     if isinstance(source, Environment):
         if options:
             raise InputError(f"env.{next(iter(options))} cannot change an environment once made.")
@@ -67,32 +76,47 @@ def make(
             "Training makes many copies, so give the function itself and do not call it."
         )
     _check_keywords(source, options)
-    factory = partial(source, **options)
-    if isinstance(first := factory(), Environment):
-        return _validated(first)
-    from coterie.envs.adapters.pettingzoo import PettingZooEnvironment
+    from coterie.envs.adapters.dispatch import adapt
 
-    return PettingZooEnvironment(
-        factory, first, infos=infos, workers=workers - 1 if workers else None
-    )
+    sized = BATCH_SIZE in _keywords(source)[0]
+    return _validated(adapt(partial(source, **options), sized, infos, workers, like))
 
 
 def name_of(source: Source) -> str:
     """What a run's config calls the environment: if possible, a name that `make` takes."""
     if isinstance(source, str):
+        if libraries.is_library_name(source):
+            return libraries.canonical(source)
         return source if source.startswith("<") else plugins.canonical(source)
     name = getattr(source, "__name__", type(source).__name__)
     return plugins.importable_name(source) or f"<{name.strip('<>')}>"
 
 
+def fingerprint(source: Source) -> Fingerprint:
+    """Of the code behind an environment that is not built in."""
+    if isinstance(source, str) and libraries.is_library_name(source):
+        source = f"{libraries.module_of(source)}:__name__"
+    return plugins.fingerprint(source)
+
+
 def applicable_options(source: Source, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of another environment's options that this one takes too."""
-    if isinstance(source, str) and not plugins.is_reference(source):
+    if isinstance(source, str) and _is_built_in(source):
         fields = type(_built_in(source, {}).options).model_fields
         return {key: value for key, value in options.items() if key in fields}
-    factory = plugins.load(source) if isinstance(source, str) else source
+    factory = _load(source) if isinstance(source, str) else source
     named, takes_any = _keywords(factory) if callable(factory) else ({}, False)
     return {key: value for key, value in options.items() if takes_any or key in named}
+
+
+def _is_built_in(name: str) -> bool:
+    return not (libraries.is_library_name(name) or plugins.is_reference(name))
+
+
+def _load(name: str) -> Any:
+    hide_banners()  # before the user's code imports anything that prints one
+    with keeping_streams():
+        return libraries.factory(name) if libraries.is_library_name(name) else plugins.load(name)
 
 
 def _built_in(name: str, options: Mapping[str, Any]) -> Environment:
@@ -123,9 +147,11 @@ def _keywords(factory: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter]
 
 def _check_keywords(factory: Callable[..., Any], options: Mapping[str, Any]) -> None:
     named, takes_any = _keywords(factory)
+    if BATCH_SIZE in named.keys() & options.keys():
+        raise InputError(f"env.{BATCH_SIZE} is Coterie's to give. Set run.envs instead.")
     for key in options:
         if key not in named and not takes_any:
             raise unknown("setting", f"env.{key}", (f"env.{name}" for name in named))
     for name, parameter in named.items():
-        if parameter.default is parameter.empty and name not in options:
+        if parameter.default is parameter.empty and name not in {*options, BATCH_SIZE}:
             raise InputError(f"The environment needs '{name}'. Give it as env.{name}=VALUE.")

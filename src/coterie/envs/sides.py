@@ -1,42 +1,18 @@
 """Finding the sides of a game in which some agents gain what others lose, from its rewards."""
 
-from itertools import islice
-
 import numpy as np
 from jaxtyping import Float
 
-from coterie.envs.base import Environment, random_play
-
-Sides = tuple[tuple[str, ...], ...]  # each side's agents; empty for a game with no sides
 Rewards = Float[np.ndarray, "steps agents"]
 
-PROBE_STEPS = 2500
 SIGNIFICANT = 4  # standard deviations
 MIN_EPISODES = 16  # for returns to be judged constant
-
-
-def sides_in_random_play(environment: Environment, max_steps: int) -> Sides:
-    agents, shared = environment.spec.agents, True
-    episodes: list[list[np.ndarray]] = [[]]
-    with environment.vector_env(1, max_steps) as copy:
-        for step, _ in islice(random_play(copy, environment.spec, seed=0), PROBE_STEPS):
-            episodes[-1].append(reward := step.reward[0])
-            shared &= np.ptp(reward) == 0
-            if step.done[0]:
-                if shared and np.any(episodes[-1]):  # a team's reward needs no longer look
-                    return ()
-                episodes.append([])
-    whole = episodes[:-1] or episodes
-    sides = find_sides([np.array(episode, float) for episode in whole])
-    return tuple(tuple(agents[index] for index in side) for side in sides)
 
 
 def find_sides(episodes: list[Rewards]) -> list[list[int]]:
     """Agents whose rewards go together form a side. There are none unless one opposes the rest."""
     rewards, returns = np.concatenate(episodes), np.array([each.sum(0) for each in episodes])
     sides: list[list[int]] = []
-    if not np.isfinite(rewards).all():  # training will say where
-        return sides
     for agent, own in enumerate(rewards.T):
         allied = (side for side in sides if _allied(own, rewards[:, side[0]]))
         if (side := next(allied, None)) is None:

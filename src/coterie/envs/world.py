@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from coterie._internal.compilation import compiled, random_key
 from coterie.envs.base import Environment, Frames, Step, VectorEnv
@@ -36,6 +36,10 @@ class World(Environment):
     @abstractmethod
     def observe(self, state: PyTree) -> View:
         """What the agents see. One that is not alive has terminated."""
+
+    def truncated(self, state: PyTree) -> Bool[Array, ""] | bool:
+        """Whether the episode ends here though agents are alive, as at the horizon."""
+        return False
 
     def measure(self, state: PyTree) -> dict[str, Float[Array, ""]]:
         """Metrics to report from an episode's last state, such as `success`."""
@@ -76,7 +80,7 @@ def step_copies(
     stepped, reward = jax.vmap(world.step)(copies.states, actions, keys[:count])
     next_view = jax.vmap(world.observe)(stepped)
     out_of_time = copies.episode_steps + 1 >= min(world.horizon, max_steps)
-    goes_on = next_view.alive.any(-1)
+    goes_on = next_view.alive.any(-1) & ~jax.vmap(world.truncated)(stepped)
     done = out_of_time | ~goes_on
 
     def autoreset(key: PRNGKeyArray, state: PyTree, ended: Array) -> PyTree:

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from coterie._internal import plugins
 from coterie.communication.interventions import INTERVENTIONS
 from coterie.config.keys import flatten
 from coterie.config.schema import RunSettings
 from coterie.envs import registry
-from coterie.envs.base import Environment
+from coterie.envs.base import ENDLESS_LIMIT, NO_LIMIT, Environment
 from coterie.errors import InputError, unknown
 from coterie.evaluation.cross_play import cross_play
 from coterie.evaluation.evaluator import Evaluator
@@ -75,11 +74,16 @@ def open_run(
         config.setdefault(section, {})[inner] = value
     options = RunSettings.parse(config["run"], "run.")
     environment = registry.make(
-        source, config.get("env", {}), infos=options.infos, workers=options.workers
+        source, config.get("env", {}), infos=options.infos, workers=options.workers, like=saved.spec
     )
+    environment.keep_to(options.limits)
+    is_varied = (name != own or changes) and "run.max_episode_steps" not in changes
+    length = environment.horizon or environment.declared_length or 0
+    if is_varied and ENDLESS_LIMIT <= options.max_episode_steps < length <= NO_LIMIT:
+        options = options.model_copy(update={"max_episode_steps": int(length)})
     saved.require_compatible(environment.spec)
     if name == own and name not in registry.DESCRIPTIONS:
-        run.report_code_changes({"environment": plugins.fingerprint(source)})
+        run.report_code_changes({"environment": registry.fingerprint(source)})
     return OpenedRun(run, saved, environment, options)
 
 

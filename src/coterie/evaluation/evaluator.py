@@ -10,13 +10,14 @@ from jaxtyping import Bool, Float
 from coterie._internal.signals import StopRequested
 from coterie.communication.interventions import Intervention, intervene
 from coterie.communication.lexicon import count_symbols
-from coterie.envs.base import Environment, Step
+from coterie.envs.base import Environment, Step, VectorEnv
 from coterie.evaluation.players import NewPlayer
 from coterie.losses import team_mean
 from coterie.runs.records import INCIDENTS, OWN_KEYS, add_metrics
 from coterie.spec import Actions, AnyArray, View
 
 SymbolCounts = list[Float[np.ndarray, "time goals symbols"]]  # one for each speaker
+Borrowed = tuple[VectorEnv, int]  # copies that another owns, and how many they are
 
 
 class Evaluation(NamedTuple):
@@ -43,15 +44,21 @@ class Evaluator:
         *,
         render: bool = False,
         stop: threading.Event | None = None,
+        borrowed: Borrowed | None = None,
     ) -> None:
         self.spec, self.episodes, self.stop = environment.spec, episodes, stop
         batches = 1 + (episodes - 1) // (1 if render else environment.eval_copies)
         # Shuffling messages takes a second copy.
-        self.copies = max(-(-episodes // batches), 1 if render or not self.spec.speakers else 2)
-        self.env = environment.vector_env(self.copies, max_steps, render=render)
+        copies = max(-(-episodes // batches), 1 if render or not self.spec.speakers else 2)
+        self.env, self.copies = borrowed or (
+            environment.vector_env(copies, max_steps, render=render),
+            copies,
+        )
+        self._is_borrowed, self._pays_absent = bool(borrowed), environment.kind == "pettingzoo"
 
     def close(self) -> None:
-        self.env.close()
+        if not self._is_borrowed:
+            self.env.close()
 
     def play(
         self, new_player: NewPlayer, seed: int, intervention: Intervention | None = None
@@ -81,7 +88,11 @@ class Evaluator:
         for played in self.play(new_player, seed, intervention):
             if played.time == 0:
                 batches.append({})
-            for key, term in _terms(played):
+                joined = played.scored
+            joined = played.scored | (
+                joined & played.scored.any(1, keepdims=True) & self._pays_absent
+            )
+            for key, term in _terms(played, played.scored | (joined & (played.step.reward != 0))):
                 batches[-1][key] = batches[-1].get(key, 0.0) + term
             time, tables = (
                 played.time,
@@ -109,11 +120,16 @@ def main_scores(scores: dict[str, Any]) -> dict[str, float]:
     return {name: scores[name] for name in ("return_mean", "success") if name in scores}
 
 
-def _terms(played: PlayedStep) -> Iterator[tuple[tuple[str, str], AnyArray]]:
-    """What a step adds to each copy's sums: Coterie's own, and the environment's."""
+def _terms(
+    played: PlayedStep, paid: Bool[np.ndarray, "copies agents"]
+) -> Iterator[tuple[tuple[str, str], AnyArray]]:
+    """What a step adds to each copy's sums: Coterie's own, and the environment's.
+
+    `paid` are the agents that acted, and any that earn something after they have left.
+    """
     step, running = played.step, played.scored.any(1)
-    rewards, ends = np.where(played.scored, step.reward, 0).astype(float), running & step.done
-    yield ("own", "return"), team_mean(rewards.T, played.scored.T)
+    rewards, ends = np.where(paid, step.reward, 0).astype(float), running & step.done
+    yield ("own", "return"), team_mean(rewards.T, paid.T)
     yield ("own", "agent_returns"), rewards
     yield ("own", "episode_length"), running * 1.0
     for name in INCIDENTS:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from coterie.communication.interventions import Intervention
-from coterie.envs.sides import Sides
 from coterie.evaluation.evaluator import Evaluation, Evaluator
 from coterie.evaluation.players import mixed_team, policy_player, random_player
 from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, MAX_MEASURED_SIDES, ActionMode, Side
 from coterie.runs.saved_policy import SavedPolicy
+from coterie.spec import Sides
 
 MIN_EPISODES = 4  # for a game to be judged zero-sum by its scores
 
@@ -68,6 +68,13 @@ def score_best_way(
     returns = {f"{way}_return": found[way].scores["return_mean"] for way in ACTION_MODES}
     scores, said = max(found.values(), key=lambda evaluation: evaluation.scores["return_mean"])
     return Evaluation(scores | returns, said)
+
+
+def beside_random(scores: Mapping[str, Any], random: Mapping[str, Any]) -> dict[str, Any]:
+    """Random play's return on the same episodes, and whether ours is higher by more than chance."""
+    error = np.hypot(random["return_std"], scores["return_std"]) / np.sqrt(scores["episodes"])
+    gain = scores["return_mean"] - random["return_mean"]
+    return {"random_return": random["return_mean"], "beats_random": bool(gain > 2 * error)}
 
 
 def sides_in_scores(scores: Mapping[str, Any]) -> Sides:

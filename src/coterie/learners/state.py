@@ -29,7 +29,8 @@ class Normalisers(NamedTuple):
         groups = zip(self.observations, view.observations, spec.slices, strict=True)
         return self._replace(
             observations=tuple(each.update(x, view.alive[agents]) for each, x, agents in groups),
-            state=self.state and self.state.update(view.state[None], view.alive.any(0)[None]),
+            state=self.state
+            and self.state.update_robustly(view.state[None], view.alive.any(0)[None]),
         )
 
     def normalise_inputs(self, batch: Batch) -> Batch:

@@ -11,6 +11,7 @@ from coterie.nets.per_agent import agent_row
 from coterie.spec import Group, Observation
 
 CLIP = 10.0  # standard deviations; a rare outlier should not swamp a layer
+OUTLIER_RATIO = 100.0  # of a batch's variance with its outliers to that without
 PIXEL_MEAN, PIXEL_SCALE = 128.0, 64.0
 
 CriticValues = Float[Array, "heads ..."]  # one row for each of a critic's heads
@@ -47,6 +48,19 @@ class RunningMeanVariance(NamedTuple):
         variance = (earlier + (weight @ (x - mean[:, None]) ** 2)[:, 0]) / total
         return RunningMeanVariance(count, mean, jnp.where(count > 0, variance, 1), self.min_std)
 
+    def update_robustly(
+        self, x: Float[Array, "agents ... size"], mask: Shaped[Array, "agents ..."]
+    ) -> "RunningMeanVariance":
+        """`update`, without the rare values that would swamp all the variation in a column."""
+        x = x.reshape(len(self.mean), mask.size // len(self.mean), x.shape[-1])
+        mask, new = mask.reshape(x.shape[:2]), self.update(x, mask)
+        earlier = self.count * self.variance
+        added = (new.count * new.variance - earlier) / jnp.maximum(new.count - self.count, 1)
+        is_usual = ((added <= OUTLIER_RATIO / 4 * self.variance) & (self.count > 0)).all()
+        return jax.lax.cond(
+            is_usual, lambda: new, lambda: self.update(_without_outliers(x, mask), mask)
+        )
+
     def standardise(self, x: Float[Array, "agents ... size"]) -> Array:
         # The small terms keep rounding errors in a constant input from being blown up.
         std = jnp.maximum(jnp.sqrt(self.variance), self.min_std) + 1e-5 * abs(self.mean) + 1e-12
@@ -79,7 +93,7 @@ class ObservationNormaliser(NamedTuple):
             for mean, images in zip(self.mean_images, observation.images, strict=True)
         )
         return ObservationNormaliser(
-            self.vector.update(observation.vector, alive), mean_images, updates
+            self.vector.update_robustly(observation.vector, alive), mean_images, updates
         )
 
     def __call__(self, observation: Observation) -> Observation:
@@ -168,6 +182,27 @@ class ValueNormaliser(NamedTuple):
 
     def _residual(self, reward: CriticValues, discount: Array) -> CriticValues:
         return reward - _broadcast_like(self.mean, reward) * (1 - discount)
+
+
+def _without_outliers(
+    x: Float[Array, "rows batch size"], mask: Shaped[Array, "rows batch"]
+) -> Array:
+    """Values beyond three deviations become the others' mean, if they make nearly all the variance.
+
+    A column that is constant but for them keeps them, since they are all that it has to tell.
+    """
+
+    def moments(weight: Array) -> tuple[Array, Array]:
+        total = jnp.maximum(weight.sum(1, keepdims=True), 1)
+        mean = (weight * x).sum(1, keepdims=True) / total
+        return mean, (weight * (x - mean) ** 2).sum(1, keepdims=True) / total
+
+    present = jnp.broadcast_to(mask[..., None] > 0, x.shape)
+    mean, variance = moments(present)
+    inside = (x - mean) ** 2 <= 9 * variance
+    usual_mean, usual_variance = moments(present & inside)
+    varies = usual_variance > (1e-5 * usual_mean) ** 2
+    return jnp.where(inside | ~varies | (variance < OUTLIER_RATIO * usual_variance), x, usual_mean)
 
 
 def _broadcast_like(column: PerHead, values: CriticValues) -> Array:

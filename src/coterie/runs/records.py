@@ -26,6 +26,7 @@ OWN_KEYS = LEARNER_KEYS | frozenset(
         *("step", "seconds", "episodes", "updates", "stage", "actions", "episode_length"),
         *("return", "return_mean", "return_std", "return_sum", "agent_returns"),
         *("greedy_return", "sampled_return", "sides", AGAINST_RANDOM),
+        *("random_return", "beats_random"),
         *("train_return", "train_last_reward", "cut", "diverged", "eval_cut", "eval_diverged"),
         *("language", "determinant", "consistency", "sampled_determinant", "sampled_consistency"),
     }
@@ -89,6 +90,10 @@ def caveats(record: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
     found = []
     if record.get("updates") == 0 and not config.get("init"):
         found.append("The networks were never updated, so this is an untrained policy's score.")
+    elif record.get("beats_random") is False:
+        found.append(
+            f"No better than random play, which gets {format_number(record['random_return'])}."
+        )
     if (stages := len(config.get("stages", ()))) > record.get("stage", math.inf):
         found.append(
             f"The curriculum ended in stage {record['stage']} of 0 to {stages - 1}, so training "
@@ -102,6 +107,26 @@ def caveats(record: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
         if counts:
             found.append(f"Episodes {what}: {', '.join(counts)}.")
     return found
+
+
+def remedies(record: Mapping[str, Any], config: Mapping[str, Any]) -> list[str]:
+    """The likeliest things to try, for a run that is no better than random play."""
+    if record.get("beats_random") is not False or not record.get("updates"):
+        return []
+    learner, longer = config["learner"], f"more steps: coterie resume --steps {4 * record['step']}"
+    gamma = round(1 - 1 / max(record["episode_length"], 1), 4)
+    never_paid = not (
+        record["return_mean"] or record["random_return"] or record.get("train_return")
+    )
+    candidates = {
+        "a reward for progress, as no episode was paid at all": never_paid,
+        longer: True,
+        f"learner.gamma={gamma}, to look as far ahead as an episode lasts": learner["gamma"]
+        < gamma,
+        "learner.memory=gru, if agents must recall what they saw": learner["memory"] == "none",
+        "coterie check, to see whether the environment is read as you meant": True,
+    }
+    return [remedy for remedy, applies in candidates.items() if applies]
 
 
 def _numbers(value: Any, path: str) -> Iterator[tuple[str, float]]:

@@ -1,5 +1,6 @@
 """The policy file, from which a team can act with no environment, no pickle and no user's code."""
 
+import contextlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from coterie._internal import plugins
 from coterie._internal.console import notice
-from coterie.envs.sides import Sides
-from coterie.errors import InputError, unknown
+from coterie.errors import InputError, RunError, unknown
 from coterie.learners.base import Learner
 from coterie.learners.registry import BUILT_IN, LEARNERS, learner_class
 from coterie.nets.policy import JointPolicy
@@ -17,7 +17,7 @@ from coterie.runs.folder import BEST, POLICY, Location, Run
 from coterie.runs.graph_policy import GraphPolicy, trace_policy
 from coterie.runs.records import ACTION_MODES, ActionMode
 from coterie.runs.trees import from_arrays, to_arrays
-from coterie.spec import EnvSpec, Group
+from coterie.spec import EnvSpec, Group, Sides
 
 RETRAIN = "Use the environment that it was trained on, or train anew."
 
@@ -71,8 +71,7 @@ class SavedPolicy(NamedTuple):
         arrays, metadata = load_arrays(path)
         if "groups" not in metadata:
             raise InputError(f"'{path}' is not a policy. Give a run's policy.safetensors.")
-        groups = tuple(Group.from_json(group) for group in metadata.pop("groups"))
-        spec = EnvSpec(groups, interchangeable=metadata.pop("interchangeable"))
+        spec = _pop_spec(metadata)
         notes = {name: metadata.pop(name) for name in NOTES if name in metadata}
         notes.setdefault("trained", notes["step"] > 0)  # all that format version 1 tells
         notes["sides"] = tuple(map(tuple, notes.get("sides", ())))
@@ -118,6 +117,19 @@ def recorded_actions(location: Location, best: bool) -> ActionMode:
     path = Path(location).expanduser()
     _, metadata = load_arrays(path / (BEST if best else POLICY) if path.is_dir() else path)
     return metadata.get("actions", "greedy")
+
+
+def recorded_spec(location: Location | None) -> EnvSpec | None:
+    """That of a run's policy or of a policy file, if there is one to read."""
+    with contextlib.suppress(InputError, RunError, KeyError, OSError, TypeError):
+        path = Path(location).expanduser()  # type: ignore[arg-type]
+        return _pop_spec(load_arrays(path / POLICY if path.is_dir() else path)[1])
+    return None
+
+
+def _pop_spec(metadata: dict[str, Any]) -> EnvSpec:
+    groups = tuple(Group.from_json(group) for group in metadata.pop("groups"))
+    return EnvSpec(groups, interchangeable=metadata.pop("interchangeable"))
 
 
 def _policy_of(run: Run, name: str) -> SavedPolicy:

@@ -2,7 +2,7 @@
 
 from coterie.spec.actions import ActionCodec, Branch
 from coterie.spec.observations import ObservationCodec
-from coterie.spec.team import EnvSpec, Group, Speaker
+from coterie.spec.team import EnvSpec, Group, Sides, Speaker
 from coterie.spec.timestep import Actions, AnyArray, Observation, OptionalArray, Transition, View
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Observation",
     "ObservationCodec",
     "OptionalArray",
+    "Sides",
     "Speaker",
     "Transition",
     "View",

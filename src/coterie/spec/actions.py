@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from coterie.spec.spaces import SpaceMismatch, choice_ranges, get_at_path, leaves, nest_like
+from coterie.spec.spaces import (
+    SpaceMismatch,
+    as_array,
+    choice_ranges,
+    get_at_path,
+    leaves,
+    nest_like,
+)
 
 UNBOUNDED = 1e9  # bounds beyond this, such as the largest float, mean "no bound"
 SINH_RANGE = 3.0  # an unbounded action reaches sinh(3), about 10, and is finest near zero
@@ -197,4 +204,4 @@ class _DiscreteField:
 def _ravel(mask: Any, xp: Any) -> Any:
     if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
         return xp.concatenate([_ravel(piece, xp) for piece in mask])
-    return xp.ravel(mask)
+    return as_array(mask, xp=xp).ravel()

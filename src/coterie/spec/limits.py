@@ -22,14 +22,14 @@ def check_spaces(agent: str, observation_space: Space, action_space: Space) -> N
     seen = [leaf for _, leaf in leaves(observation_space)]
     done = [leaf for _, leaf in leaves(action_space)]
     _require(
-        sum(_flat_size(leaf) for leaf in seen if not is_image(leaf)),
+        sum(_flat_size(leaf) for leaf in seen if not is_image(leaf, floats=True)),
         MAX_OBSERVATION,
         f"numbers in the observation of agent '{agent}'",
         "A choice takes one for each option, so split a large Discrete into a MultiDiscrete, or "
-        "give coordinates in a Box. Give pictures as uint8.",
+        "give coordinates in a Box.",
     )
     _require(
-        sum(_flat_size(leaf) for leaf in seen if is_image(leaf)),
+        sum(_flat_size(leaf) for leaf in seen if is_image(leaf, floats=True)),
         MAX_IMAGES,
         f"bytes in the images of agent '{agent}'",
         "Make them smaller.",

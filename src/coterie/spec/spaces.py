@@ -1,6 +1,6 @@
 """Walking Gymnasium's nested spaces, and saving them as plain data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -36,6 +36,34 @@ def leaves(space: Space, path: Path = (), root: str = "the space") -> Iterator[t
             f"{field_name(root, path)} is {space}, which is not supported. Use Box, "
             "Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of these."
         )
+
+
+def as_gymnasium(space: Any) -> Any:
+    """Gymnasium's form of a space from Gym or JaxMARL, or of a list or a dict of spaces."""
+    kind, inner = type(space).__name__, getattr(space, "spaces", space)
+    if isinstance(space, Space):
+        return space
+    if isinstance(inner, Mapping):
+        return spaces.Dict([(key, as_gymnasium(child)) for key, child in inner.items()])
+    if isinstance(inner, tuple | list):
+        return spaces.Tuple(map(as_gymnasium, inner))
+    if kind == "Box":
+        dtype = np.dtype(np.float32 if space.dtype is float else space.dtype)
+        low, high = (np.full(space.shape, bound, dtype) for bound in (space.low, space.high))
+        return spaces.Box(low, high, dtype=dtype.type)
+    if kind == "Discrete":
+        return spaces.Discrete(int(space.n), start=int(getattr(space, "start", 0)), dtype=np.int32)
+    if kind == "MultiDiscrete":
+        counts = space.nvec if hasattr(space, "nvec") else space.num_categories
+        return spaces.MultiDiscrete(counts, dtype=np.int32)
+    return spaces.MultiBinary(space.n) if kind == "MultiBinary" else space
+
+
+def as_array(value: Any, dtype: Any = None, xp: Any = np) -> Any:
+    """Also of a PyTorch tensor, which may have a gradient or lie on a GPU."""
+    if hasattr(value, "detach"):
+        value = (value.double() if value.is_floating_point() else value).numpy(force=True)
+    return xp.asarray(value, dtype)
 
 
 def get_at_path(value: Any, path: Path) -> Any:

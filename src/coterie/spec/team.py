@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
@@ -13,9 +13,11 @@ from gymnasium import Space, spaces
 from coterie.errors import InputError, unknown
 from coterie.spec.actions import ActionCodec, Branch
 from coterie.spec.limits import check_agent_count, check_spaces, check_team_size
-from coterie.spec.observations import MASK_KEY, ObservationCodec
+from coterie.spec.observations import MASK_KEY, ObservationCodec, Offsets
 from coterie.spec.spaces import space_from_json, space_to_json
 from coterie.spec.timestep import Actions, Observation, View
+
+Sides = tuple[tuple[str, ...], ...]  # each side's agents; empty for a game with no sides
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Group:
     action_space: Space
     masks: Literal["observation", "info"] | None = None  # where the environment puts action masks
     max_pixels: int = 128 * 128  # larger images are scaled down to this area
+    float_images: bool = False  # whether pictures of floats, and stacks of frames, are images too
+    offsets: Offsets = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.agents, str) or not self.agents:
@@ -41,7 +45,9 @@ class Group:
 
     @cached_property
     def observation_codec(self) -> ObservationCodec:
-        return ObservationCodec(self.observation_space, self.max_pixels)
+        return ObservationCodec(
+            self.observation_space, self.max_pixels, self.float_images, self.offsets
+        )
 
     @cached_property
     def action_codec(self) -> ActionCodec:
@@ -69,6 +75,13 @@ class Group:
     def branches(self) -> tuple[Branch, ...]:
         return self.action_codec.branches
 
+    def read_like(self, trained: "EnvSpec | None") -> "Group":
+        """This group, with its observations read as they were when a policy was trained."""
+        for old in trained.groups if trained else ():
+            if (old.agents, old.observation_space) == (self.agents, self.observation_space):
+                return replace(old, action_space=self.action_space, masks=self.masks)
+        return self
+
     def zeros(self, *batch: int) -> Observation:
         """An observation of zeros, in which every action is legal."""
         leading = (*batch, self.size)
@@ -85,6 +98,8 @@ class Group:
             "action_space": space_to_json(self.action_space),
             "masks": self.masks,
             "max_pixels": self.max_pixels,
+            "float_images": self.float_images,
+            "offsets": self.offsets,
         }
 
     @classmethod
@@ -95,6 +110,8 @@ class Group:
             space_from_json(data["action_space"]),
             data["masks"],
             data["max_pixels"],
+            data.get("float_images", False),  # format version 1 had neither
+            tuple(map(tuple, data.get("offsets", ()))),
         )
 
 

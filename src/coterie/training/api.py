@@ -20,7 +20,7 @@ from coterie.runs.checkpoint import saved_rounds
 from coterie.runs.files import DamagedFile
 from coterie.runs.folder import CHECKPOINT, POLICY, Location, Run, slug
 from coterie.runs.identity import ENVIRONMENT, FACTORY, INIT, Code
-from coterie.runs.saved_policy import SavedPolicy
+from coterie.runs.saved_policy import SavedPolicy, recorded_spec
 from coterie.training.trainer import Callback, Trainer
 from coterie.training.warm_start import weights_digest
 
@@ -96,7 +96,7 @@ def resuming(
     """
     with run.locked(), plugins.using(env) as factory:
         config, changes = run.whole_config(), {} if steps is None else {"steps": steps}
-        resolved, environment = resolve(env, flatten(config), changes)
+        resolved, environment = resolve(env, flatten(config), changes, recorded_spec(run))
         if expected and FACTORY in expected:  # pickling may have changed its digest
             factory = expected.parts[ENVIRONMENT]
         name, code = resolved.top.environment, resolved.fingerprints(factory)

@@ -22,6 +22,7 @@ from coterie.runs.trees import from_arrays
 from coterie.spec import Actions, View
 from coterie.training.curriculum import Curriculum, CurriculumState
 from coterie.training.loop import Loop, LoopState, Worlds
+from coterie.training.rewards import LateRewards
 
 ENV_PREFIX = "simulator/"  # starts the names of a host environment's arrays in a checkpoint
 PENDING_ROUNDS, PENDING_BYTES = 32, 2**20  # the most that waits to be stored
@@ -127,6 +128,7 @@ class HostCollector(Collector):
     def __init__(self, loop: Loop, environment: Environment, policy: JointPolicy) -> None:
         super().__init__(loop)
         self.env = environment.vector_env(loop.copies, loop.config.run.max_episode_steps)
+        self.late_rewards = LateRewards()
         fits = PENDING_BYTES // (loop.copies * loop.buffer.transition_bytes)
         self.max_pending = max(min(loop.rounds_to_update(0), fits, PENDING_ROUNDS), 1)
         structure = jax.tree.structure(policy)
@@ -139,20 +141,24 @@ class HostCollector(Collector):
         if not snapshot:
             return self.reset(state, self.loop.config.top.seed)
         self.view = self.env.restore(snapshot)
+        self.late_rewards.start(self.view)
         return state
 
     def reset(self, state: LoopState, seed: int) -> LoopState:
         seeds = np.random.SeedSequence([seed, int(state.rounds)])
         self.view = self.env.reset(int(seeds.generate_state(1)[0]))
+        self.late_rewards.start(self.view)
         # Any episodes that were under way are gone, so nothing may reach across to the new ones.
-        memory, returns_so_far = jax.tree.map(
-            np.zeros_like, (state.memory, state.metric_sums.returns_so_far)
+        memory, returns_so_far, episode_steps = jax.tree.map(
+            np.zeros_like, (state.memory, state.metric_sums.returns_so_far, state.episode_steps)
         )
         storage = state.storage
         if state.rounds:
             storage = self.loop.buffer.end_episodes(storage, int(state.rounds) - 1)
         metric_sums = state.metric_sums._replace(returns_so_far=returns_so_far)
-        return state._replace(storage=storage, memory=memory, metric_sums=metric_sums)
+        return state._replace(
+            storage=storage, memory=memory, metric_sums=metric_sums, episode_steps=episode_steps
+        )
 
     def run(self, state: LoopState, until: int) -> LoopState:
         while left := until - int(state.rounds):
@@ -179,7 +185,7 @@ class HostCollector(Collector):
             seen = View(self.view.observations, self.view.alive)
             acted = self._act(weights, seen, memory, round_, state.key)
             actions, memory = jax.tree.map(np.asarray, acted)
-            step = self.env.step(actions)
+            step = self.late_rewards.keep_agents(self.view, self.env.step(actions))
             yield (
                 self.view,
                 (actions, memory),

@@ -26,6 +26,7 @@ from coterie.nets.policy import JointPolicy, Memory, initial_memory, reset_memor
 from coterie.spec import Actions, Transition, View
 from coterie.training.curriculum import CurriculumState
 from coterie.training.metrics import MetricSums
+from coterie.training.rewards import without_offset
 
 REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**5  # the default replay buffer is within both
 
@@ -48,6 +49,7 @@ class LoopState(NamedTuple):
     key: PRNGKeyArray
     metric_sums: MetricSums
     worlds: Worlds | None = None
+    episode_steps: Int[Array, " copies"] | None = None  # counted only for `run.reward_offset`
 
     @property
     def stage(self) -> int | None:
@@ -99,6 +101,9 @@ class Loop:
             update_budget=jax.device_put(np.int32(0)),
             key=random_key(seed, 0),
             metric_sums=MetricSums.init(self.spec, self.copies, learner.metrics),
+            episode_steps=jax.device_put(np.zeros(self.copies, np.int32))
+            if self.config.run.reward_offset
+            else None,
         )
 
     def trace_round(self, state: LoopState) -> None:
@@ -127,9 +132,15 @@ class Loop:
         if step.diverged is not None:
             view = view._replace(alive=view.alive & ~step.diverged[:, None])
         before, after = world_states or (self._stored(view), self._stored(step.next_view))
-        transition = Transition(
-            before, actions, step.reward, after, step.done, step.parts, state.memory
-        )
+        run, reward = self.config.run, step.reward
+        if run.reward_offset and state.episode_steps is not None:
+            steps = state.episode_steps + 1
+            left = (run.episode_steps or run.max_episode_steps) - steps
+            reward = without_offset(
+                step, view.alive, left, run.reward_offset, self.config.learner.gamma
+            )
+            state = state._replace(episode_steps=steps * ~step.done)
+        transition = Transition(before, actions, reward, after, step.done, step.parts, state.memory)
         added = (state.rounds >= self.warm_up_rounds) * self.budget_per_round
         return state._replace(
             storage=self.buffer.add(state.storage, state.rounds, transition),

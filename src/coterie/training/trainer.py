@@ -18,8 +18,9 @@ from coterie.envs import registry
 from coterie.envs.base import Environment
 from coterie.envs.world import World
 from coterie.errors import InputError, RunError
-from coterie.evaluation.evaluator import Evaluator
-from coterie.evaluation.scoring import score_best_way, score_policy
+from coterie.evaluation.evaluator import Borrowed, Evaluator
+from coterie.evaluation.players import random_player
+from coterie.evaluation.scoring import beside_random, score_best_way, score_policy
 from coterie.runs.checkpoint import Checkpoint, Checkpointer
 from coterie.runs.folder import CHECKPOINT, Run
 from coterie.runs.records import Record, score_key
@@ -77,6 +78,7 @@ class Trainer(Runner):
         """Go on from the run's checkpoint, or from the start if it has none."""
         top = self.config.top
         title = f"Training {top.algo} on {top.environment}, seed {top.seed}, in {run}"
+        title += f"\n{self.config.choices}" * bool(self.config.reasons)
 
         def on_chunk(record: Record | None) -> str | None:
             progress.update(self.steps, record)
@@ -106,11 +108,12 @@ class Trainer(Runner):
         self.run, steps, settings = run, self.config.top.steps, self.config.run
         self.checkpointer = Checkpointer(run.path / CHECKPOINT, self.loop.buffer)
         self.health = HealthChecks(self.loop, run)
+        self.random_scores: dict[Evaluator, dict[str, Any]] = {}
         with self._recording_failure(), contextlib.ExitStack() as stack:
             if share_with is None or share_with is self:
                 self.collector = stack.enter_context(contextlib.closing(self._collector()))
                 self.evaluator = functools.cache(
-                    lambda n: stack.enter_context(self._evaluator(n, stop))
+                    lambda n: stack.enter_context(self._evaluator(n, stop, self._shared_copies()))
                 )
             else:
                 self.collector, self.evaluator = share_with.collector, share_with.evaluator
@@ -134,6 +137,8 @@ class Trainer(Runner):
 
     def evaluate(self) -> Record | None:
         record = self._evaluate() if self.steps > self.logger.last_record.get("step", 0) else None
+        if record and self.config.run.limits.share_envs:  # it has used training's copies
+            self.state = jax.device_put(self.collector.reset(self.state, self.config.top.seed))
         self.state = self.state._replace(metric_sums=self.state.metric_sums.cleared())
         return record
 
@@ -149,6 +154,13 @@ class Trainer(Runner):
         # Episodes of their own, so that `coterie eval` does not score the best on its luckiest.
         seed, stochastic = 2**63 + self.config.top.seed, self.loop.learner.stochastic
         evaluation = score_best_way(evaluator, self._policy(), seed, stochastic=stochastic)
+        if "sides" not in evaluation.scores:
+            if evaluator not in self.random_scores:
+                random = evaluator.score(random_player(evaluator.spec), seed)
+                self.random_scores[evaluator] = random.scores
+            evaluation.scores.update(
+                beside_random(evaluation.scores, self.random_scores[evaluator])
+            )
         record = state.metric_sums.record(self.loop.spec, evaluation, self._counts())
         key = score_key(record)
         saved = self._policy(record)._replace(
@@ -202,7 +214,10 @@ class Trainer(Runner):
                     "Undo any change to config.toml or to the environment."
                 ) from None
             # Its episodes could not be restored, so their ends have just been marked in replay.
-            self.checkpointer.rewrite_last_row = self.config.pettingzoo and checkpoint.rounds > 0
+            self.checkpointer.rewrite_last_row = checkpoint.rounds > 0 and self.config.kind in (
+                "pettingzoo",
+                "batch",
+            )
             self.started -= checkpoint.metadata["seconds"]
             self.collector.incidents.update(checkpoint.metadata["mishaps"])
         # Fresh buffers: the loop donates its state, and no two leaves may share one.
@@ -215,10 +230,17 @@ class Trainer(Runner):
         return HostCollector(self.loop, self.environment, self.state.learner.joint_policy)
 
     def _evaluator(
-        self, episodes: int, stop: threading.Event | None = None
+        self, episodes: int, stop: threading.Event | None = None, borrowed: Borrowed | None = None
     ) -> contextlib.closing[Evaluator]:
         longest = self.config.run.max_episode_steps
-        return contextlib.closing(Evaluator(self.environment, episodes, longest, stop=stop))
+        return contextlib.closing(
+            Evaluator(self.environment, episodes, longest, stop=stop, borrowed=borrowed)
+        )
+
+    def _shared_copies(self) -> Borrowed | None:
+        if isinstance(self.collector, HostCollector) and self.config.run.limits.share_envs:
+            return self.collector.env, self.loop.copies
+        return None
 
     def _eval_episodes(self) -> int:
         """For the evaluation that is due. Long episodes would cost more than the training did."""

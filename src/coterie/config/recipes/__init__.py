@@ -19,6 +19,8 @@ from coterie.config.keys import FlatSettings, flatten
 from coterie.config.presets import Preset
 
 RECIPES = ("tuned", "paper")
+# Each `--recipe`'s tables. Under `general`, any environment is tuned as an unknown one is.
+TABLES = {"tuned": "tuned", "paper": "paper", "general": "tuned"}
 
 
 def entry_for(name: str, options: Any) -> str:
@@ -48,7 +50,7 @@ def for_preset(entry: str, recipe: str, preset: Preset, kind: str) -> list[FlatS
     def only(name: str) -> list[FlatSettings]:
         return [flatten(table.get("only", {}).get(name, {})) for table in _tables(entry, recipe)]
 
-    own = dict(getattr(preset, recipe))
+    own = dict(getattr(preset, TABLES[recipe]))
     return [*for_any_algorithm(entry, recipe), *only(kind), own, *only(preset.family)]
 
 
@@ -59,7 +61,8 @@ def entries() -> dict[str, Any]:
 
 
 def _tables(entry: str, recipe: str) -> Iterator[dict[str, Any]]:
-    for table in (ancestor[recipe] for ancestor in _ancestors(entry) if recipe in ancestor):
+    key = TABLES[recipe]
+    for table in (ancestor[key] for ancestor in _ancestors(entry) if key in ancestor):
         if "from" in table:
             yield from _tables(table["from"], recipe)
         yield table

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 from coterie.errors import RunError
@@ -47,6 +48,14 @@ def offscreen_mujoco() -> Iterator[None]:
         yield
     finally:
         del os.environ["MUJOCO_GL"]
+
+
+@contextmanager
+def offscreen_pyglet() -> Iterator[None]:
+    """So does pyglet, with which the foraging and warehouse tasks draw."""
+    if sys.platform == "linux" and not os.environ.get("DISPLAY") and find_spec("pyglet"):
+        importlib.import_module("pyglet").options["headless"] = True
+    yield
 
 
 @cache

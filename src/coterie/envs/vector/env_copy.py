@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coterie.envs.base import Step
-from coterie.envs.rendering.opengl import offscreen_mujoco
+from coterie.envs.rendering.opengl import offscreen_mujoco, offscreen_pyglet
 from coterie.envs.vector.isolation import IsolatedRandomState
 from coterie.errors import InputError, RunError
 from coterie.spec import EnvSpec, View
@@ -26,6 +26,10 @@ class AgentWriter:
         self.vector = arrays.vector[index]
         self.images = [image[index] for image in arrays.images]
         self.mask = None if arrays.mask is None else arrays.mask[index]
+
+    @property
+    def is_alive(self) -> bool:
+        return bool(self.alive[self.index])
 
     def write(self, observation: Any, mask: Any) -> None:
         self.alive[self.index] = True
@@ -134,14 +138,14 @@ class EnvCopy(ABC):
 
     def _render(self) -> None:
         with IsolatedRandomState(0):  # so that watching changes no episode
-            self.frame = render_frame(self.env)
+            self.frame = require_picture(self.env.render)
 
 
-def render_frame(env: Any) -> np.ndarray:
+def require_picture(render: Callable[[], Any]) -> np.ndarray:
     """An RGB picture from the environment's own `render`."""
     frame: np.ndarray = np.empty(0)
-    with offscreen_mujoco(), suppress(NotImplementedError):
-        frame = np.asarray(env.render())
+    with offscreen_mujoco(), offscreen_pyglet(), suppress(NotImplementedError):
+        frame = np.asarray(render())
     if frame.ndim != 3 or frame.shape[2] not in (3, 4):
         raise InputError(
             "The environment drew no picture. Let its function take render_mode, and have "

@@ -10,8 +10,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from coterie._internal.pickling import pickle_by_value
-from coterie.envs.base import Environment, Frames, Step, VectorEnv
+from coterie.envs.base import NO_LIMIT, CopyLimits, Environment, Frames, Step, VectorEnv
 from coterie.envs.vector.arrays import ArrayPacker, map_arrays
+from coterie.envs.vector.limits import find_limits
 from coterie.envs.vector.pool import EnvWorker, WorkerPool, best_worker_count
 from coterie.envs.vector.shard import CopyFactory, Shard, trajectory_hash
 from coterie.errors import InputError, RunError
@@ -34,6 +35,16 @@ class HostEnvironment(Environment):
         self.spec, self._factory, self._step_seconds = factory.spec, factory, step_seconds
         self._workers = workers
         self._pool = WorkerPool()
+        self._limits = CopyLimits(self.eval_copies, None, False)
+
+    def find_limits(self, wanted: int) -> CopyLimits:
+        def open_copies(copies: int, workers: int) -> VectorEnv:
+            return HostVectorEnv(self._factory, self._pool, copies, NO_LIMIT, False, workers)
+
+        return find_limits(open_copies, self.spec, wanted)
+
+    def keep_to(self, limits: CopyLimits) -> None:
+        self._limits, self.eval_copies = limits, min(type(self).eval_copies, limits.envs)
 
     def vector_env(self, copies: int, max_steps: int, *, render: bool = False) -> VectorEnv:
         if render:  # watching plays too few episodes to repay starting workers
@@ -43,8 +54,10 @@ class HostEnvironment(Environment):
         else:
             workers = min(self._workers, copies - 1)
         start = partial(HostVectorEnv, self._factory, self._pool, copies, max_steps, render)
+        if self._limits.share_envs:  # no room for the further copy that would verify a worker
+            return start((copies - 1) // (self._limits.envs_per_process or copies))
         try:
-            return start(workers)
+            return start(workers, verify=True)
         except CannotUseWorkers as reason:
             self._workers = 0
             warnings.warn(
@@ -73,6 +86,7 @@ class HostVectorEnv(VectorEnv):
         max_steps: int,
         render: bool,
         workers: int,
+        verify: bool = False,
     ) -> None:
         self._id, self._groups = next(_ids), factory.spec.groups
         self._actions, self._out = factory.spec.zero_actions(copies), factory.zero_step(copies)
@@ -91,9 +105,17 @@ class HostVectorEnv(VectorEnv):
                     cleanup.callback(_close_remote_shard, worker, self._id)
                     self._remotes.append(RemoteShard(worker, *map(ArrayPacker, self._rows(rows))))
             self._local_actions, out = self._rows(local_rows)
-            self._local = Shard(factory, range(copies)[local_rows], out, max_steps, render)
-            cleanup.callback(self._local.close)
-            self._verify_workers(factory)
+            try:
+                self._local = Shard(factory, range(copies)[local_rows], out, max_steps, render)
+                cleanup.callback(self._local.close)
+                for remote in self._remotes:
+                    _startup_result(remote.worker)
+            except Exception:
+                for worker in (remote.worker for remote in self._remotes):
+                    worker.finish_request()  # so that it closes whatever it goes on to make
+                raise
+            if verify:
+                self._verify_workers(factory)
             self._cleanup = cleanup.pop_all()
 
     def __reduce__(self) -> NoReturn:
@@ -136,10 +158,8 @@ class HostVectorEnv(VectorEnv):
             remote.results.unpack(remote.worker.result())
 
     def _verify_workers(self, factory: CopyFactory) -> None:
-        """Wait until the workers have made their copies, and check that these behave as ours do."""
+        """Check that their copies behave as ours do."""
         workers = [remote.worker for remote in self._remotes]
-        for worker in workers:
-            _startup_result(worker)
         if workers and workers[-1].ref_count == 1:  # else an earlier vector environment has checked
             workers[-1].request(self._id, "trajectory_hash")
             local = trajectory_hash(factory)

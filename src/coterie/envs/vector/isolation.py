@@ -1,5 +1,6 @@
 """Keeping users' environments apart from each other, and from the process that hosts them."""
 
+import io
 import os
 import random
 import sys
@@ -46,6 +47,17 @@ class IsolatedRandomState:
         # Saving Python's state is slow, and one sample shows whether the copy has changed it.
         if random.random() != self._next_sample:
             self._python, self._next_sample = random.getstate(), random.random()
+
+
+@contextmanager
+def keeping_streams() -> Iterator[None]:
+    """Importing JaxMARL points stdout and stderr at `sys.__stdout__` and so on, and then prints."""
+    original = {name: vars(sys)[name] for name in ("stdout", "stderr", "__stdout__", "__stderr__")}
+    vars(sys).update(__stdout__=io.StringIO(), __stderr__=sys.stderr)
+    try:
+        yield
+    finally:
+        vars(sys).update(original)
 
 
 def hide_banners() -> None:

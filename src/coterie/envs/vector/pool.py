@@ -6,6 +6,7 @@ import select
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from coterie._internal.machine import usable_cores
@@ -60,6 +61,12 @@ class EnvWorker(WorkerProcess):
             self._reply()
         self._reply_pending = True
         self.send((shard_id, method, arguments))
+
+    def finish_request(self) -> None:
+        """Wait for any reply that is due, and drop it."""
+        if self._reply_pending:
+            with suppress(RunError):
+                self._reply()
 
     def result(self) -> Any:
         """What the latest request returned. An exception in the worker is raised here."""

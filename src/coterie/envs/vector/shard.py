@@ -1,7 +1,7 @@
 """The copies of a host environment that one process steps."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -35,16 +35,17 @@ class CopyFactory(NamedTuple):
             summed_metrics={name: np.zeros(copies, np.float32) for name in self.infos},
             cut=np.zeros(copies, bool),
             final_metrics={
-                self._final_key(name): np.zeros(copies, np.float32) for name in self.infos
+                final_key(name, self.infos): np.zeros(copies, np.float32) for name in self.infos
             },
         )
 
-    def _final_key(self, name: str) -> str:
-        """The name for an info's last value, which must not be that of another info."""
-        key = f"{name}_final"
-        while key in self.infos:
-            key += "_"
-        return key
+
+def final_key(name: str, infos: Sequence[str]) -> str:
+    """The name for an info's last value, which must not be that of another info."""
+    key = f"{name}_final"
+    while key in infos:
+        key += "_"
+    return key
 
 
 class Shard(VectorEnv):
@@ -60,8 +61,14 @@ class Shard(VectorEnv):
         self._view_pairs = list(zip(arrays_in(out.view), arrays_in(out.next_view), strict=True))
         self._floats = [array for array in arrays_in(out.view) if array.dtype == np.float32]
         rows = {index: map_arrays(itemgetter((i, ...)), out) for i, index in enumerate(indices)}
-        with running_user_code():
-            self._copies = [factory.make(i, rows[i], max_steps, render and i == 0) for i in indices]
+        self._copies: list[EnvCopy] = []
+        try:
+            with running_user_code():
+                for i in indices:
+                    self._copies.append(factory.make(i, rows[i], max_steps, render and i == 0))
+        except BaseException:
+            self.close()  # those that were made may each hold a port or a licence
+            raise
         if len({id(copy.env.unwrapped) for copy in self._copies}) < len(indices):
             raise InputError(
                 "The environment's function returned the same object twice. Copies run side by "

@@ -1,4 +1,4 @@
-"""A user's PettingZoo environment as an `Environment`."""
+"""A user's PettingZoo or Gymnasium environment as an `Environment`."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from coterie.envs.adapters.pettingzoo.factory import Factory, as_parallel, make_env
+from coterie.envs.adapters.pettingzoo.factory import Factory, as_standard, make_env
 from coterie.envs.adapters.pettingzoo.results import StepResult, as_number, flat_state
 from coterie.envs.adapters.pettingzoo.speakers import GOAL_KEY, goal_index
 from coterie.envs.adapters.pettingzoo.spec_inference import infer_spec
+from coterie.envs.adapters.pettingzoo.turn_based import TurnBasedEnv
 from coterie.envs.adapters.pettingzoo.violations import find_violations
 from coterie.envs.vector.env_copy import AgentWriter, EnvCopy
 from coterie.envs.vector.host import HostEnvironment
@@ -27,7 +28,7 @@ class PettingZooEnvironment(HostEnvironment):
     """The environments that `factory` makes, one for each call without arguments.
 
     `first` is one that it has made already, which is inspected and then closed. `infos` names the
-    numbers in the environment's infos to report.
+    numbers in the environment's infos to report. `like` is the spec of a policy that is to act.
     """
 
     def __init__(
@@ -37,24 +38,23 @@ class PettingZooEnvironment(HostEnvironment):
         *,
         infos: Sequence[str] = (),
         workers: int | None = None,
+        like: EnvSpec | None = None,
     ) -> None:
         hide_banners()
         with running_user_code():
             with IsolatedRandomState(0, 0):
-                env = as_parallel(factory() if first is None else first)
+                env = as_standard(factory() if first is None else first)
             with closing(env):
-                spec, step_seconds = infer_spec(env, infos)
+                spec, step_seconds = infer_spec(env, infos, like)
         self._env_factory, infos = factory, tuple(dict.fromkeys(infos))
-        self.fps = getattr(env, "metadata", {}).get("render_fps") or self.fps
-        self._max_cycles = getattr(env.unwrapped, "max_cycles", None)
+        self.takes_turns = isinstance(env.env, TurnBasedEnv)
+        self.fps = env.metadata.get("render_fps") or self.fps
+        cycles = getattr(env.unwrapped, "max_cycles", None)  # where PettingZoo's keep their limit
+        self.declared_length = (
+            cycles if isinstance(cycles, int) and 0 < cycles <= MAX_CYCLES else None
+        )
         make_copy = partial(PettingZooCopy, factory, spec, infos)
         super().__init__(CopyFactory(make_copy, spec, infos), step_seconds, workers)
-
-    def episode_length(self) -> int | None:
-        """PettingZoo's environments keep their time limit in `max_cycles`, which spares a probe."""
-        if isinstance(self._max_cycles, int) and 0 < self._max_cycles <= MAX_CYCLES:
-            return self._max_cycles
-        return super().episode_length()
 
     def space_violations(self, steps: int, seconds: float, seed: int) -> list[dict[str, Any]]:
         with (
@@ -80,7 +80,7 @@ class PettingZooCopy(EnvCopy):
         self._infos = infos
 
     def reset_env(self, seed: int) -> None:
-        result = StepResult.from_reset(self.env.reset(seed=seed))
+        result = self.env.reset(seed)
         self.active = result.active_agents(self.env)
         for agent in getattr(self.env, "agents", ()):
             if agent not in result.observations:
@@ -94,9 +94,9 @@ class PettingZooCopy(EnvCopy):
 
     def step_env(self, actions: Sequence[Any]) -> None:
         acted, writers = self.active, self.writers
-        result = StepResult.from_step(self.env.step({a: actions[writers[a].index] for a in acted}))
+        result = self.env.step({agent: actions[writers[agent].index] for agent in acted})
         self.active = result.active_agents(self.env)
-        self._write_rewards(acted, result)
+        self._write_rewards(result)
         self._write_observations(self.active, result)
         self.truncated = () if self.active == acted else self._handle_finished(acted, result)
         if self.row.view.state is not None:
@@ -106,9 +106,12 @@ class PettingZooCopy(EnvCopy):
         if self._speakers:
             self._write_goals(result)
 
-    def _write_rewards(self, acted: list[Any], result: StepResult) -> None:
-        for agent in acted:
-            if type(reward := result.rewards.get(agent, 0.0)) is not float:
+    def _write_rewards(self, result: StepResult) -> None:
+        """An agent that has left may be paid for what it did. One that only joins did nothing."""
+        for agent, reward in result.rewards.items():
+            if not self.writers[agent].is_alive and (reward is None or agent in self.active):
+                continue
+            if type(reward) is not float:
                 reward = self.checked(agent, as_number, reward, "reward")
             if not -MAX_FLOAT <= reward <= MAX_FLOAT:
                 raise self.error(f"reward is {reward}", agent)

@@ -1,4 +1,4 @@
-"""From a user's factory to a `ParallelEnv`."""
+"""From a user's factory to a `StandardEnv`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +12,9 @@ from pettingzoo.utils.wrappers import (
     OrderEnforcingWrapper,
 )
 
+from coterie.envs.adapters.pettingzoo.conventions import StandardEnv
+from coterie.envs.adapters.pettingzoo.gymnasium_agents import GymnasiumAgents
+from coterie.envs.adapters.pettingzoo.turn_based import TurnBasedEnv
 from coterie.envs.vector.isolation import without_mujoco_warnings
 from coterie.errors import InputError
 
@@ -19,27 +22,24 @@ Factory = Callable[..., Any]
 CHECK_WRAPPERS = (OrderEnforcingWrapper, ClipOutOfBoundsWrapper, AssertOutOfBoundsWrapper)
 
 
-def as_parallel(env: Any) -> Any:
-    if isinstance(env, AECEnv):
-        try:
-            env = aec_to_parallel(env)
-        except (AssertionError, AttributeError):  # how PettingZoo says that it cannot
-            raise InputError(
-                f"{type(env.unwrapped).__name__} is turn-based, and PettingZoo cannot convert it "
-                "to a ParallelEnv. If its world changes only once every agent has acted, set "
-                "metadata['is_parallelizable'] = True."
-            ) from None
-    if not isinstance(env, ParallelEnv):
+def as_standard(env: Any) -> StandardEnv:
+    if not (hasattr(env, "reset") and hasattr(env, "step")):
         made = "None" if env is None else f"an object of type {type(env).__name__}"
         raise InputError(
-            f"The environment's function returned {made}. It must return a PettingZoo "
-            "ParallelEnv, or an AECEnv that PettingZoo can convert."
+            f"The environment's function returned {made}. It must return an environment of "
+            "PettingZoo, Gymnasium, JaxMARL or VMAS, or a coterie.World."
         )
-    if not len(getattr(env, "possible_agents", ())):
-        raise InputError(
-            "The environment has no possible_agents. List there every agent that can ever appear."
-        )
-    return _without_check_wrappers(env)
+    if isinstance(env, AECEnv):
+        at_once = getattr(env, "metadata", {}).get("is_parallelizable")
+        env = aec_to_parallel(env) if at_once else TurnBasedEnv(env)
+    elif not _names_its_agents(env):
+        env = GymnasiumAgents(env)
+    return StandardEnv(_without_check_wrappers(env))
+
+
+def _names_its_agents(env: Any) -> bool:
+    by_agent = callable(getattr(env, "action_space", None)) or hasattr(env, "action_spaces")
+    return isinstance(env, ParallelEnv) or by_agent or hasattr(env, "possible_agents")
 
 
 def _without_check_wrappers(env: Any) -> Any:
@@ -54,16 +54,16 @@ def _without_check_wrappers(env: Any) -> Any:
 
 
 @without_mujoco_warnings()
-def make_env(factory: Factory, *, render: bool = False) -> Any:
+def make_env(factory: Factory, *, render: bool = False) -> StandardEnv:
     """One more copy, which with `render` draws into arrays and opens no window."""
     if not render:
-        return as_parallel(factory())
+        return as_standard(factory())
     try:
-        return as_parallel(factory(render_mode="rgb_array"))
+        return as_standard(factory(render_mode="rgb_array"))
     except TypeError as error:
         if "render_mode" not in str(error):
             raise
-    env = as_parallel(factory())
+    env = as_standard(factory())
     with suppress(AttributeError):  # most environments only read the mode when they draw
         env.unwrapped.render_mode = "rgb_array"
     return env

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie.envs.vector.isolation import IsolatedRandomState
-from coterie.errors import InputError
 from coterie.spec import Group
 from coterie.spec.observations import MASK_KEY
-from coterie.spec.spaces import SpaceMismatch
+from coterie.spec.spaces import SpaceMismatch, as_array
 
 
 class StepResult(NamedTuple):
@@ -21,15 +20,6 @@ class StepResult(NamedTuple):
     terminations: Mapping[Any, Any]
     truncations: Mapping[Any, Any]
     infos: Mapping[Any, Any]
-
-    @classmethod
-    def from_reset(cls, result: Any) -> "StepResult":
-        observations, infos = _require_dicts(result, "reset", ("observations", "infos"))
-        return cls(observations, {}, {}, {}, infos)
-
-    @classmethod
-    def from_step(cls, result: Any) -> "StepResult":
-        return cls(*_require_dicts(result, "step", cls._fields))
 
     def active_agents(self, env: Any) -> list[Any]:
         """Who acts next. Some environments go on listing agents that are done."""
@@ -78,7 +68,7 @@ class RandomStep(NamedTuple):
 
 
 def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator[RandomStep]:
-    """Endless random legal play of a `ParallelEnv` itself, which goes on past bad values.
+    """Endless random legal play of a `StandardEnv` itself, which goes on past bad values.
 
     `groups` has each agent's group. Use it inside `running_user_code`.
     """
@@ -97,10 +87,7 @@ def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator
     while True:
         start = time.perf_counter()
         with random_state:
-            if step == 0:
-                result = StepResult.from_reset(env.reset(seed=random_state.next_seed()))
-            else:
-                result = StepResult.from_step(env.step(actions))
+            result = env.step(actions) if step else env.reset(random_state.next_seed())
         active = [agent for agent in result.active_agents(env) if agent in groups]
         yield RandomStep(step, result, active, time.perf_counter() - start)
         step = step + 1 if active else 0
@@ -109,25 +96,13 @@ def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator
 
 def as_number(value: Any, field: str) -> float:
     try:
-        return float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError):
+        return float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
         raise SpaceMismatch(f"{field} is {value!r:.60}, which is not one number") from None
 
 
 def flat_state(state: Any) -> np.ndarray:
     try:
-        return np.asarray(state, np.float32).ravel()
+        return as_array(state, np.float32).ravel()
     except (TypeError, ValueError):
         raise SpaceMismatch("state() is not an array of numbers") from None
-
-
-def _require_dicts(result: Any, method: str, names: tuple[str, ...]) -> Any:
-    if not isinstance(result, tuple | list) or len(result) != len(names):
-        raise InputError(f"The environment's {method}() must return ({', '.join(names)}).")
-    for name, value in zip(names, result, strict=True):
-        if type(value) is not dict and not isinstance(value, Mapping):
-            raise InputError(
-                f"The environment's {method}() returned {name} of type {type(value).__name__}. "
-                "It must be a dict with an entry for each agent."
-            )
-    return result

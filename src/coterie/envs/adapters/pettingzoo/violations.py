@@ -13,6 +13,7 @@ from coterie.spec import EnvSpec, Group
 from coterie.spec.observations import MASK_KEY
 from coterie.spec.spaces import (
     SpaceMismatch,
+    as_array,
     choice_ranges,
     field_name,
     first_non_finite,
@@ -95,7 +96,7 @@ def _check_observation(space: Space, observation: Any) -> Iterator[Violation]:
 
 def _check_leaf(field: str, space: Any, value: Any) -> Iterator[Violation]:
     try:
-        array = np.asarray(value)
+        array = as_array(value)
     except ValueError:  # ragged
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
