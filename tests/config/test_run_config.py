@@ -24,7 +24,7 @@ def saved(env, flags, file=None):
         ("reference", {"algo": "maddpg-parts"}, {"env.landmarks": 5}),
         ("predator-prey", {"algo": "comix"}, {"algo": "facmac"}),
         ("hopper-3x1", {}, {"algo": "mappo"}),
-        (Recall, {}, {"algo": "mappo"}),
+        (Recall, {"algo": "maddpg"}, {"algo": "mappo"}),
         ("reference", {"curriculum": "roles"}, {"curriculum": "lexicon"}),
         ("reference", {"curriculum": "lexicon", "algo": "maddpg"}, {"env.agents": 3}),
     ],

@@ -162,7 +162,7 @@ def test_a_second_sweep_does_only_what_is_missing(sweep):
 def test_other_settings_or_code_get_other_folders(sweep, tmp_path):
     assert sweep("own.py:make") == ["own-make/mappo/seed-0"]
     first = {path: path.read_bytes() for path in tmp_path.glob("out/*/*/seed-0/*")}
-    assert sweep("own.py:make", seeds=[1], settings={"learner.tau": 0.5}) == [
+    assert sweep("own.py:make", seeds=[1], settings={"learner.gamma": 0.5}) == [
         "own-make/mappo-2/seed-1"
     ]
     assert sweep("own.py:make", steps=50) == ["own-make/mappo-3/seed-0"]

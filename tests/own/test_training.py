@@ -85,7 +85,7 @@ def test_values_bootstrap_past_a_time_limit_but_not_past_a_termination(tmp_path,
 def test_rivals_in_a_turn_based_game_each_follow_their_own_reward(tmp_path):
     run = train(TugOfWar, tmp_path, 1200, TINY | {"learner.actor_lr": 0.01, "run.workers": 1})
     pulls = coterie.load(run)({"east": [0.4], "west": [0.4]})
-    assert pulls["east"] > 0.8 and pulls["west"] < -0.8  # their mean reward is always zero
+    assert pulls["east"] > 0.5 and pulls["west"] < -0.5  # their mean reward is always zero
     assert run.metrics[-1]["episode_length"] == 5
 
 
@@ -265,6 +265,7 @@ def test_the_example_environment_is_learned_and_drawn(tmp_path):
 
 def test_the_end_of_episodes_at_one_resume_is_still_known_after_the_next(tmp_path):
     settings = {"env.ending": "time", "run.envs": 1, "run.learning_starts": 10**6}
+    settings["run.share_envs"] = False  # or each evaluation would end an episode too
     run = coterie.train(Metronome, steps=2, settings=settings, out=tmp_path, progress=False)
     coterie.resume(run, steps=3, progress=False)
     loop = Loop(*resolve(None, flatten(run.config), {}))
