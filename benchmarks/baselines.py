@@ -7,6 +7,7 @@ import numpy as np
 from coterie.envs import registry
 from coterie.envs.robots import NAMES
 from coterie.evaluation.evaluator import Evaluator
+from coterie.evaluation.players import scripted_player
 
 
 def nearest_landmark(view):
@@ -43,7 +44,7 @@ def robots():
 
 
 def score(evaluator, script):
-    return evaluator.score(lambda rng: script, seed=0).scores["return_mean"]
+    return evaluator.score(scripted_player(script), seed=0).scores["return_mean"]
 
 
 if __name__ == "__main__":

@@ -7,8 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from coterie._internal.options import Options
+from coterie.config.channel import ChannelSettings
 from coterie.config.schema import RunSettings, Stage, TopLevel
 from coterie.envs.arena.world import Reference3DOptions
+from coterie.envs.junction.world import TrafficJunctionOptions
 from coterie.envs.particle.predator_prey import PredatorPreyOptions
 from coterie.envs.particle.spread import SpreadOptions
 from coterie.envs.particle.talking import ReferenceOptions, SpeakerListenerOptions
@@ -27,6 +29,7 @@ MARK = "<!-- The rest is written by settings_page.py. -->"
 SECTIONS = [
     ("The run as a whole", "", TopLevel),
     ("The loop", "run.", RunSettings),
+    ("The channel", "channel.", ChannelSettings),
     ("Every learner", "learner.", LearnerSettings),
     ("Every learner with replay", "learner.", OffPolicySettings),
     ("DDPG and SAC", "learner.", ActorCriticSettings),
@@ -40,6 +43,7 @@ SECTIONS = [
     ("`reference-3d`", "env.", Reference3DOptions),
     ("`spread`", "env.", SpreadOptions),
     ("`predator-prey`", "env.", PredatorPreyOptions),
+    ("`traffic-junction`", "env.", TrafficJunctionOptions),
     ("Robots", "env.", RobotOptions),
     ("A curriculum's `[[stages]]`", "", Stage),
 ]

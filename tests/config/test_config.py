@@ -18,6 +18,7 @@ from coterie.config.schema import RunSettings, TopLevel
 from coterie.envs.registry import DESCRIPTIONS
 from coterie.envs.world import reset_copies
 from coterie.evaluation.evaluator import Evaluator
+from coterie.evaluation.players import scripted_player
 from coterie.learners.registry import BUILT_IN
 from coterie.training.collectors import WorldCollector
 from coterie.training.loop import Loop, Worlds
@@ -207,10 +208,10 @@ def test_a_worlds_figure_never_displaces_a_score():
         def measure(self, state):
             return {"return": 99.0, "seconds": 7.0}
 
-    def always_zero(rng):
-        return lambda view: (np.tile(np.float32([1, 0]), (len(view.alive), 2, 1)),)
+    def always_zero(view):
+        return (np.tile(np.float32([1, 0]), (len(view.alive), 2, 1)),)
 
-    scores, _ = Evaluator(Boastful(), 4, 10).score(always_zero, seed=0)
+    scores = Evaluator(Boastful(), 4, 10).score(scripted_player(always_zero), seed=0).scores
     assert (scores["env_return"], scores["env_seconds"]) == (99, 7)
     assert scores["return_mean"] <= 1
 

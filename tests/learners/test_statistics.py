@@ -31,10 +31,10 @@ def test_a_picture_has_the_same_features_in_a_critic_its_target_and_any_batch():
     def features(state):
         state, batch = learner.sample(state, experience, jax.random.key(0))
         online, target = (twins[0].extractors[0] for twins in state.critic[:2])
-        seen, alive = batch.view.observations[0], batch.view.alive
+        seen = batch.view.observations[0]
         alone = jax.tree.map(lambda x: x[:, :1], seen)
-        in_batch = online.unroll(seen, None, alive)[0][:, :1]
-        return in_batch, online.step(alone, None)[0], target.step(alone, None)[0]
+        in_batch = online.encode(seen).features[:, :1]
+        return in_batch, online.encode(alone).features, target.encode(alone).features
 
     in_batch, alone, in_target = features(state.learner)
     np.testing.assert_allclose(alone, in_batch, atol=1e-5)

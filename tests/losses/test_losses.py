@@ -85,3 +85,8 @@ def test_means_leave_out_absent_agents():
     assert losses.team_mean(np.array([[1.0, 2, 3], [5, 6, 7]]), alive).tolist() == [3, 2, 0]
     found = losses.standardise_advantages(a([1.0, 5.0, 99.0]), a([True, True, False]))
     np.testing.assert_allclose(found[:2], [-1, 1])
+
+
+def test_uniformity_by_hand():
+    points = jnp.array([[[0.0, 0.0], [1.0, 0.0], [1.0, 1.0]]])  # each is paired with the next
+    np.testing.assert_allclose(losses.uniformity_loss(points), np.exp([[-1, -1, -2]]), rtol=1e-6)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_worlds import box, network_config
 
-from coterie.nets.encoders.extractor import FeatureExtractor
+from coterie.nets.encoders.extractor import FeatureExtractor, extract_sequence, extract_step
 from coterie.nets.encoders.images import neighbourhoods, patches
 from coterie.nets.layers import batch_renorm
 from coterie.nets.normalisation import RunningMeanVariance, ValueNormaliser
@@ -20,14 +20,20 @@ def test_training_sequences_match_acting_and_never_cross_an_episodes_end():
     encoder = FeatureExtractor(group, network_config(group, memory="gru", memory_size=5))
     seen = rng.normal(size=(2, 6, 1, 3)).astype("float32")
     keep = np.broadcast_to((np.arange(6) != 2)[:, None], (2, 6, 1))
-    unrolled, _ = encoder.unroll(Observation(seen), None, keep)
+
+    def unroll(seen):
+        return extract_sequence([encoder], [Observation(seen)], [None], keep, None).features[0]
+
+    unrolled = unroll(seen)
     for time in range(6):
         if time in (0, 3):
             memory = jnp.zeros((2, 1, 5))
-        features, memory = encoder.step(Observation(seen[:, time]), memory)
+        (features,), (memory,), _ = extract_step(
+            [encoder], [Observation(seen[:, time])], [memory], None
+        )
         np.testing.assert_allclose(unrolled[:, time], features, atol=1e-6)
 
-    slope = jax.grad(lambda x: encoder.unroll(Observation(x), None, keep)[0][:, -1].sum())(seen)
+    slope = jax.grad(lambda x: unroll(x)[:, -1].sum())(seen)
     assert np.abs(slope).sum((0, 2, 3)).astype(bool).tolist() == [False] * 3 + [True] * 3
 
 

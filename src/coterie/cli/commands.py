@@ -7,6 +7,7 @@ from cyclopts import Parameter
 import coterie
 from coterie.cli import printing
 from coterie.cli.arguments import Assignments, Flag, parse_assignments, stdout_to_stderr
+from coterie.cli.language_printing import print_language
 
 Actions = Literal["greedy", "sampled"] | None
 
@@ -88,7 +89,7 @@ def eval_(
         actions: By default, the way that the policy records.
         best: Use the policy that evaluated best, not the latest.
         env: Another environment with the same spaces.
-        assignments: env.KEY=VALUE, to vary the environment. May be repeated.
+        assignments: env.KEY=VALUE, channel.drop or channel.noise. May be repeated.
         json: Print one JSON object.
     """
     with stdout_to_stderr():
@@ -127,7 +128,7 @@ def watch(
         actions: By default, the way that the policy records.
         best: Use the policy that evaluated best, not the latest.
         env: Another environment with the same spaces.
-        assignments: env.KEY=VALUE, to vary the environment. May be repeated.
+        assignments: env.KEY=VALUE, channel.drop or channel.noise. May be repeated.
     """
     settings = parse_assignments(assignments)
     path = coterie.watch(
@@ -148,25 +149,31 @@ def language(
     run: str,
     /,
     *,
-    other: Annotated[str | None, Parameter(name="--with")] = None,
-    episodes: int = 500,
+    other: Annotated[
+        tuple[str, ...], Parameter(name="--with", negative="", json_list=False, show_default=False)
+    ] = (),
+    silent: str | None = None,
+    episodes: int | None = None,
     best: Flag = False,
     env: str | None = None,
     json: Flag = False,
 ) -> None:
-    """Show each speaker's lexicon, and whether anyone listens.
+    """Show what each symbol tells, who listens, and whether messages help.
 
     Args:
         run: The run's folder.
-        other: Another run, to play half of the team.
-        episodes: How many to play for each metric.
+        other: Another run, whose agents listen to these and speak to them. May be repeated.
+        silent: A run that was trained in silence, whose score talking has to beat.
+        episodes: How many to play for each metric. By default 500, or fewer if they are long.
         best: Use the policies that evaluated best, not the latest.
         env: Your own environment, if its file has moved.
         json: Print one JSON object.
     """
     with stdout_to_stderr():
-        report = coterie.language(run, other=other, episodes=episodes, best=best, env=env)
-    (printing.as_json if json else printing.language)(report)
+        report = coterie.language(
+            run, other=other, silent=silent, episodes=episodes, best=best, env=env
+        )
+    (printing.as_json if json else print_language)(report)
 
 
 def check(env: str, /, *, assignments: Assignments = (), json: Flag = False) -> int:

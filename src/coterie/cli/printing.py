@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.table import Table
 
-from coterie._internal.console import SafeConsole, duration, format_number, symbol_name
+from coterie._internal.console import SafeConsole, duration, format_number
 from coterie.runs.records import (
     ACTION_MODES,
     AGAINST_RANDOM,
@@ -19,8 +19,6 @@ from coterie.runs.records import (
 
 if TYPE_CHECKING:
     from coterie.runs.folder import Run
-
-LANGUAGE_METRICS = ("determinant", "consistency")
 
 stdout = SafeConsole(markup=False, highlight=False, emoji=False)
 
@@ -66,7 +64,7 @@ def training_result(run: "Run") -> None:
                 line(f"{agent} is constant: it says one symbol whatever the goal.", "yellow")
     line(f"Run:  {run}")
     line(f"Next: coterie watch {folder}")
-    talks = bool(metrics) and "language" in metrics[-1]
+    talks = bool(metrics) and metrics[-1].keys() & {"language", "bits_per_step"}
     line(f"      coterie {'language' if talks else 'eval'} {folder}")
 
 
@@ -81,29 +79,6 @@ def scores(result: Mapping[str, Any]) -> None:
         line()
         by_side = ([side_name(side), side["return_mean"], side[AGAINST_RANDOM]] for side in sides)
         table(["side", "return", "against random play"], by_side)
-
-
-def language(result: Mapping[str, Any]) -> None:
-    for agent, speaker in result["agents"].items():
-        line(agent, "bold")
-        symbols = [symbol_name(index) for index in range(len(speaker["matrix"][0]))]
-        lexicon = zip(speaker["goals"], speaker["matrix"], strict=True)
-        rows = ([goal, *(f"{p:.0%}" if p >= 0.005 else "." for p in row)] for goal, row in lexicon)
-        table(["goal", *symbols], rows)
-        for title, values in ((result["actions"], speaker), ("in training", speaker["sampled"])):
-            if values:
-                pair = (f"{key} {format_number(values[key])}" for key in LANGUAGE_METRICS)
-                line(f"{title}: {', '.join(pair)}")
-        line(
-            f"{speaker['mutual_information']:.2f} bits about the goal in each step; another symbol "
-            f"moves a listener's next action by {speaker['influence']:.2f}\n"
-        )
-    outcomes = {f"messages {name}": values for name, values in result["messages"].items()}
-    for name, values in result.get("cross_play", {}).items():
-        outcomes[f"cross-play, {name.replace('_', ' ')}"] = values
-    table(["", *result["messages"]["normal"]], ([k, *v.values()] for k, v in outcomes.items()))
-    for finding in result["findings"]:
-        line(finding, "yellow")
 
 
 def environment_check(result: Mapping[str, Any]) -> None:

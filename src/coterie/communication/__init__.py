@@ -1,1 +1,1 @@
-"""What agents say to each other: statistics of messages, and interventions on them."""
+"""What agents say to each other: the sources of messages, interventions, and statistics."""

@@ -3,43 +3,45 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Int
 
-from coterie.spec import Actions, EnvSpec
+from coterie.spec.channel import SILENCE
 
-Messages = Float[np.ndarray, "copies symbols"]  # one-hot
-Intervention = Callable[[int, int, Messages], Messages]
-"""From the time, a speaker's index and what it said, to what is sent instead."""
+Said = Int[np.ndarray, "copies length"]
+Intervention = Callable[[int, int, Said], Said]
+"""From the time, a source's index and what it said, to what is sent instead."""
 
-INTERVENTIONS: dict[str, Intervention | None] = {
-    "normal": None,
-    "mute": lambda time, speaker, said: np.zeros_like(said),
+
+def unchanged(time: int, source: int, said: Said) -> Said:
+    return said
+
+
+INTERVENTIONS: dict[str, Intervention] = {
+    "normal": unchanged,
+    "mute": lambda time, source, said: np.full_like(said, SILENCE),
     # Episodes are independent, so the neighbouring copy's is as good as a random one.
-    "shuffle": lambda time, speaker, said: np.roll(said, 1, axis=0),
+    "shuffle": lambda time, source, said: np.roll(said, 1, axis=0),
 }
 
 
-def intervene(spec: EnvSpec, actions: Actions, time: int, intervention: Intervention) -> Actions:
-    actions = tuple(np.array(group) for group in actions)
-    for index, speaker in enumerate(spec.speakers):
-        group, row, branch = spec.locate_message(speaker)
-        said = actions[group][:, row, branch.columns]
-        said[:] = intervention(time, index, said)
-    return actions
+def other_symbols(said: Said, symbols: int) -> Said:
+    """Each symbol becomes another, a different one in each copy."""
+    shifts = 1 + np.arange(len(said))[:, None] % max(symbols - 1, 1)
+    return np.where(said == SILENCE, SILENCE, (said + shifts) % symbols)
 
 
-def swap_symbol(when: int, who: int) -> Intervention:
-    """One speaker's message at one time becomes another symbol, a different one in each copy."""
-
-    def swap(time: int, speaker: int, said: Messages) -> Messages:
-        if (time, speaker) != (when, who):
-            return said
-        shifts = 1 + np.arange(len(said)) % max(said.shape[1] - 1, 1)
-        return np.stack([np.roll(row, shift) for row, shift in zip(said, shifts, strict=True)])
-
-    return swap
+def swap_message(when: int, who: int, symbols: int) -> Intervention:
+    """One source's message at one time becomes another."""
+    return lambda time, source, said: (
+        other_symbols(said, symbols) if (time, source) == (when, who) else said
+    )
 
 
-def relabel(permutations: Sequence[Float[np.ndarray, "symbols symbols"]]) -> Intervention:
-    """Each speaker's symbols pass through its permutation matrix."""
-    return lambda time, speaker, said: said @ permutations[speaker]
+def relabel(translations: Sequence[Int[np.ndarray, "length symbols"]]) -> Intervention:
+    """Each source's symbols become those that its table gives for their position."""
+
+    def translate(time: int, source: int, said: Said) -> Said:
+        translated = translations[source][np.arange(said.shape[1]), said]
+        return np.where(said == SILENCE, SILENCE, translated)
+
+    return translate

@@ -24,17 +24,20 @@ def count_symbols(spec: EnvSpec, view: View, actions: Actions, mask: Any) -> lis
     return tables
 
 
-def lexicon_metrics(counts: np.ndarray) -> dict[str, Any]:
-    """From (goals, symbols) counts: the matrix with rows normalised, and what it shows."""
-    counts = np.asarray(counts, float)
-    totals = counts.sum(axis=1, keepdims=True)
-    matrix, seen = counts / np.maximum(totals, 1e-12), totals[:, 0] > 0
-    square = matrix.shape[0] == matrix.shape[1]
+def lexicon_metrics(counts: np.ndarray, length: int = 1) -> dict[str, Any]:
+    """From (goals, symbols) counts: the matrix with rows normalised, and what it shows.
+
+    A message of several symbols has columns for each position, which are normalised apart.
+    """
+    counts = np.asarray(counts, float).reshape(len(counts), length, -1)
+    totals = counts.sum(axis=-1, keepdims=True)
+    shares, seen = counts / np.maximum(totals, 1e-12), totals[:, 0, 0] > 0
+    square = length == 1 and len(counts) == counts.shape[-1]
     return {
-        "matrix": matrix.round(6).tolist(),
-        "determinant": float(np.linalg.det(matrix)) if square else None,
-        "consistency": float(matrix.max(axis=1)[seen].mean()) if seen.any() else None,
-        "constant": bool((matrix[seen] >= CONSTANT).all(axis=0).any()),
+        "matrix": shares.reshape(len(counts), -1).round(6).tolist(),
+        "determinant": float(np.linalg.det(shares[:, 0])) if square else None,
+        "consistency": float(shares.max(axis=-1)[seen].mean()) if seen.any() else None,
+        "constant": bool((shares[seen] >= CONSTANT).all(axis=0).any(axis=-1).all()),
     }
 
 
@@ -48,8 +51,22 @@ def speaker_means(speakers: Sequence[dict[str, Any]], prefix: str = "") -> dict[
     return {prefix + name: mean(name) for name in ("determinant", "consistency")}
 
 
+def joint_counts(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How often each value of one array goes with each value of the other."""
+    rows, columns = (np.unique(x, return_inverse=True)[1] for x in (first, second))
+    counts = np.zeros((rows.max() + 1, columns.max() + 1))
+    np.add.at(counts, (rows, columns), 1)
+    return counts
+
+
+def entropy(counts: np.ndarray) -> float:
+    """In bits."""
+    shares = counts[counts > 0] / counts.sum()
+    return float(abs(shares @ np.log2(shares)))
+
+
 def mutual_information(counts: np.ndarray) -> float:
-    """Between goal and symbol, in bits."""
+    """Between a table's rows and its columns, in bits."""
     joint = counts / max(counts.sum(), 1e-12)
     independent = joint.sum(axis=1, keepdims=True) * joint.sum(axis=0)
     seen = joint > 0

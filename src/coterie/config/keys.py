@@ -5,7 +5,7 @@ from typing import Any
 
 from coterie.errors import InputError
 
-SECTIONS = ("env", "learner", "run")
+SECTIONS = ("env", "learner", "channel", "run")
 MAX_DEPTH = 32  # of the lists and tables within one setting
 
 FlatSettings = dict[str, Any]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from coterie._internal import plugins
 from coterie._internal.console import notice
 from coterie.config import curricula, recipes, run_config
+from coterie.config.channel import ChannelSettings
 from coterie.config.compatibility import alternatives, incompatibility
 from coterie.config.keys import FlatSettings, merge, prefixed, section
 from coterie.config.presets import PRESETS, Preset
@@ -127,13 +128,19 @@ def _configure(
         top["init"] = str(Path(str(top["init"])).expanduser().resolve())
     if name in registry.DESCRIPTIONS:
         options = environment.options.model_dump(mode="json", exclude_none=True)
+    channel = ChannelSettings.parse(section(merged, "channel"), "channel.")
+    if "symbols" not in channel.model_fields_set and (
+        key := min(channel.model_fields_set, default="")
+    ):
+        raise InputError(f"channel.{key} needs a channel. Switch it on, as in channel.symbols=8.")
     config = Config(
         TopLevel.parse(top),
         options,
         learner.Settings.parse(section(merged, "learner"), "learner."),
+        channel,
         RunSettings.parse(section(merged, "run"), "run."),
         learner,
-        environment.spec,
+        channel.added_to(environment.spec),
         environment.kind,
         tuning.reasons,
     )

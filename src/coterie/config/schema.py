@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from coterie._internal import plugins
 from coterie._internal.fingerprints import Fingerprint
 from coterie._internal.options import Options
+from coterie.config.channel import ChannelSettings
 from coterie.config.keys import prefixed
 from coterie.envs import registry
 from coterie.envs.base import CopyLimits
@@ -116,9 +117,10 @@ class Config:
     top: TopLevel
     env: dict[str, Any]
     learner: LearnerSettings
+    channel: ChannelSettings
     run: RunSettings
     learner_class: type[Learner]
-    spec: EnvSpec
+    spec: EnvSpec  # the environment's, with the channel
     kind: str  # of environment
     reasons: str = ""  # for the settings that the general default chose
 
@@ -173,5 +175,6 @@ class Config:
             return {key: value for key, value in values.items() if f"{name}.{key}" not in unused}
 
         top = {key: value for key, value in table("", self.top).items() if value != []}
-        tables = {"learner": table("learner", self.learner), "run": table("run", self.run)}
-        return {**top, "env": self.env, **tables}
+        tables = {"env": self.env, "learner": table("learner", self.learner)}
+        tables |= {"channel": table("channel", self.channel)} if self.spec.channel else {}
+        return {**top, **tables, "run": table("run", self.run)}

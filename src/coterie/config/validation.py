@@ -6,6 +6,7 @@ from typing import Any
 
 import tomli_w
 
+from coterie.config.channel import ChannelSettings
 from coterie.config.keys import SECTIONS
 from coterie.config.schema import RunSettings, TopLevel
 from coterie.errors import InputError, unknown
@@ -19,6 +20,7 @@ def check_keys(keys: Iterable[str], learners: Iterable[type[Learner]]) -> None:
         *TopLevel.model_fields,
         *(f"run.{key}" for key in RunSettings.model_fields),
         *(f"learner.{key}" for learner in learners for key in learner.Settings.model_fields),
+        *(f"channel.{key}" for key in ChannelSettings.model_fields),
     ]
     for key in keys:
         if key in known or key.startswith("env."):
@@ -29,7 +31,8 @@ def check_keys(keys: Iterable[str], learners: Iterable[type[Learner]]) -> None:
         if section in SECTIONS or difflib.get_close_matches(key.lower(), known, cutoff=0.75):
             raise unknown("setting", key, dict.fromkeys(known))
         raise InputError(
-            f"Unknown setting '{key}'. Keys start with learner., run. or env., as in env.{last}."
+            f"Unknown setting '{key}'. Keys start with learner., channel., run. or env., as in "
+            f"env.{last}."
         )
 
 

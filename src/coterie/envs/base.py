@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -96,6 +97,8 @@ class Environment(ABC):
     fps: float = 25
     takes_turns = False  # whether a step is one agent's move
     eval_copies: int = 16  # how many episodes are worth playing side by side
+    # For the language report: by agent, a name for each number in its vector of observations.
+    observation_names: Mapping[str, Sequence[str]] = MappingProxyType({})
 
     @abstractmethod
     def vector_env(self, copies: int, max_steps: int, *, render: bool = False) -> VectorEnv:

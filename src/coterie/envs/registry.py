@@ -25,6 +25,7 @@ WORLDS = {
     "spread": ("particle.spread", "Spread"),
     "predator-prey": ("particle.predator_prey", "PredatorPrey"),
     "reference-3d": ("arena.world", "Reference3D"),
+    "traffic-junction": ("junction.world", "TrafficJunction"),
 }
 
 DESCRIPTIONS = {
@@ -33,6 +34,7 @@ DESCRIPTIONS = {
     "spread": "cover all the landmarks without colliding",
     "predator-prey": "catch a scripted prey, each seeing only what is near",
     "reference-3d": "the reference game from a robot's camera",
+    "traffic-junction": "blind cars cross a junction; try --set channel.symbols=256",
     "half-cheetah-2x3": "HalfCheetah: back leg, front leg",
     "half-cheetah-6x1": "HalfCheetah: an agent per joint",
     "hopper-3x1": "Hopper: an agent per joint",

@@ -37,6 +37,10 @@ class World(Environment):
     def observe(self, state: PyTree) -> View:
         """What the agents see. One that is not alive has terminated."""
 
+    def terminated(self, state: PyTree, view: View) -> Bool[Array, ""] | bool:
+        """Whether the episode is over. By default it is once nobody is alive."""
+        return ~view.alive.any()
+
     def truncated(self, state: PyTree) -> Bool[Array, ""] | bool:
         """Whether the episode ends here though agents are alive, as at the horizon."""
         return False
@@ -80,7 +84,7 @@ def step_copies(
     stepped, reward = jax.vmap(world.step)(copies.states, actions, keys[:count])
     next_view = jax.vmap(world.observe)(stepped)
     out_of_time = copies.episode_steps + 1 >= min(world.horizon, max_steps)
-    goes_on = next_view.alive.any(-1) & ~jax.vmap(world.truncated)(stepped)
+    goes_on = ~jax.vmap(world.terminated)(stepped, next_view) & ~jax.vmap(world.truncated)(stepped)
     done = out_of_time | ~goes_on
 
     def autoreset(key: PRNGKeyArray, state: PyTree, ended: Array) -> PyTree:

@@ -2,26 +2,36 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from coterie.communication.interventions import INTERVENTIONS
-from coterie.config.keys import flatten
+from coterie.config.channel import ChannelSettings
+from coterie.config.keys import flatten, section
 from coterie.config.schema import RunSettings
 from coterie.envs import registry
 from coterie.envs.base import ENDLESS_LIMIT, NO_LIMIT, Environment
 from coterie.errors import InputError, unknown
+from coterie.evaluation.captions import Captions
 from coterie.evaluation.cross_play import cross_play
-from coterie.evaluation.evaluator import Evaluator
+from coterie.evaluation.evaluator import Evaluator, main_scores
 from coterie.evaluation.language import language_report
 from coterie.evaluation.players import NewPlayer, policy_player
 from coterie.evaluation.scoring import score_policy
+from coterie.evaluation.speech import record_speech
 from coterie.evaluation.video import record_frames, save_gif
 from coterie.runs.folder import Location, Run
 from coterie.runs.saved_policy import SavedPolicy
+from coterie.spec import EnvSpec
 
 Settings = Mapping[str, Any]
+
+CHANGEABLE = ("channel.drop", "channel.noise", "run.infos", "run.max_episode_steps")  # and `env.`
+LANGUAGE_STEPS, LANGUAGE_EPISODES = 12_500, (16, 500)
 
 
 class OpenedRun(NamedTuple):
@@ -34,7 +44,18 @@ class OpenedRun(NamedTuple):
 
     @property
     def player(self) -> NewPlayer:
-        return policy_player(self.saved.policy, self.environment.spec, self.saved.actions)
+        return policy_player(self.saved.policy, self.spec, self.saved.actions)
+
+    @property
+    def spec(self) -> EnvSpec:
+        return replace(self.environment.spec, channel=self.saved.spec.channel)
+
+    @property
+    def language_episodes(self) -> int:
+        """Enough for statistics of messages, yet soon played."""
+        steps = self.run.last_record.get("episode_length", 1)
+        budget = LANGUAGE_STEPS * (4 if self.environment.kind == "world" else 1)
+        return int(np.clip(budget // max(steps, 1), *LANGUAGE_EPISODES))
 
     @contextlib.contextmanager
     def evaluator(self, episodes: int, seed: int, *, render: bool = False) -> Iterator[Evaluator]:
@@ -43,7 +64,11 @@ class OpenedRun(NamedTuple):
         if seed < 0:
             raise InputError(f"seed = {seed}: give 0 or more.")
         evaluator = Evaluator(
-            self.environment, episodes, self.settings.max_episode_steps, render=render
+            self.environment,
+            episodes,
+            self.settings.max_episode_steps,
+            channel=self.spec.channel,
+            render=render,
         )
         with contextlib.closing(evaluator):
             yield evaluator
@@ -59,19 +84,23 @@ def open_run(
     run = Run.open(location)
     config, changes = run.config, flatten(settings or {})
     for key in changes:
-        if not key.startswith("env.") and key not in ("run.infos", "run.max_episode_steps"):
+        if not key.startswith("env.") and key not in CHANGEABLE:
             raise InputError(
-                f"{key} cannot change a trained run. "
-                "Set env.KEY, run.infos or run.max_episode_steps."
+                f"{key} cannot change a trained run. Set env.KEY, {', '.join(CHANGEABLE)}."
             )
     saved, own = SavedPolicy.load(run, best, actions), config["environment"]
+    if faults := section(changes, "channel"):
+        if not (channel := saved.spec.channel):
+            raise InputError(f"channel.{min(faults)} needs a channel, and '{run}' has none.")
+        parsed = ChannelSettings.parse(faults, "channel.").model_dump(exclude_unset=True)
+        saved = saved._replace(spec=replace(saved.spec, channel=replace(channel, **parsed)))
     source = own if env is None else env
     name = registry.name_of(source)
     if name != own:
         config["env"] = registry.applicable_options(source, config.get("env", {}))
     for key, value in changes.items():
-        section, _, inner = key.partition(".")
-        config.setdefault(section, {})[inner] = value
+        table, _, inner = key.partition(".")
+        config.setdefault(table, {})[inner] = value
     options = RunSettings.parse(config["run"], "run.")
     environment = registry.make(
         source, config.get("env", {}), infos=options.infos, workers=options.workers, like=saved.spec
@@ -131,42 +160,76 @@ def watch(
     path = folder / "watch.gif" if out is None else Path(out).expanduser()
     if path.suffix.lower() != ".gif":
         raise InputError(f"The animation is a GIF, so '{path}' must end in .gif.")
-    fps = opened.environment.fps
+    fps, captions = opened.environment.fps, None
+    if opened.spec.channel:
+        with opened.evaluator(max(opened.language_episodes // 4, 2), seed) as evaluator:
+            speeches = record_speech(evaluator, evaluator.play(opened.player, seed))
+        captions = Captions(opened.spec, speeches)
     with opened.evaluator(1_000_000, seed, render=True) as evaluator:
-        save_gif(record_frames(evaluator, opened.player, seed, round(seconds * fps)), fps, path)
+        frames = record_frames(evaluator, opened.player, seed, round(seconds * fps), captions)
+        save_gif(frames, fps, path)
     return path
 
 
 def language(
     run: Location,
     *,
-    other: Location | None = None,
-    episodes: int = 500,
+    other: Location | Sequence[Location] | None = None,
+    silent: Location | None = None,
+    episodes: int | None = None,
     seed: int = 0,
     best: bool = False,
     env: registry.Source | None = None,
 ) -> dict[str, Any]:
-    """Each speaker's lexicon, whether anyone listens, and cross-play with an `other` run."""
+    """What each speaker's symbols tell, who listens, and whether messages help.
+
+    `other` runs give a cross-play matrix. A run that was trained in `silent` conditions gives the
+    score that talking has to beat.
+    """
     opened = open_run(run, best, env, None)
     _require_speakers(opened, "The language report")
-    spec, partner = opened.environment.spec, None
-    if other is not None:
-        (partner := SavedPolicy.load(other, best)).require_compatible(spec)
+    others = [other] if isinstance(other, str | os.PathLike) else [*(other or ())]
+    partners = [_partner(opened, location, best) for location in others]
+    episodes = opened.language_episodes if episodes is None else episodes
+    baseline = None if silent is None else _silent_scores(opened, silent, episodes, seed, best, env)
     with opened.evaluator(episodes, seed) as evaluator:
         report = language_report(evaluator, opened.player, seed)
-        report["actions"] = opened.saved.actions
-        if partner:
-            players = (opened.player, policy_player(partner.policy, spec, partner.actions))
-            report["cross_play"] = cross_play(evaluator, players, seed)
+        report |= {"actions": opened.saved.actions, "trained_in_silence": baseline}
+        if partners:
+            matrix = cross_play(evaluator, [opened.player, *partners], seed)
+            report["cross_play"] = matrix | {"runs": [*map(str, (opened.run, *others))]}
     logged = opened.run.last_record.get("language", {})
-    for agent, metrics in report["agents"].items():
-        metrics["sampled"] = logged.get(agent, {}).get("sampled")
+    for name, metrics in report["agents"].items():
+        metrics["sampled"] = logged.get(name, {}).get("sampled")
     return report
 
 
+def _partner(opened: OpenedRun, location: Location, best: bool) -> NewPlayer:
+    (saved := SavedPolicy.load(location, best)).require_compatible(opened.spec)
+    saved.require_channel(opened.spec.channel, f"'{location}'", f"'{opened.run}'")
+    return policy_player(saved.policy, opened.spec, saved.actions)
+
+
+def _silent_scores(
+    opened: OpenedRun,
+    silent: Location,
+    episodes: int,
+    seed: int,
+    best: bool,
+    env: registry.Source | None,
+) -> dict[str, float]:
+    """On the same episodes."""
+    baseline = open_run(silent, best, env, None)
+    baseline.saved.require_compatible(opened.spec)
+    if baseline.spec.channel:
+        raise InputError(f"'{silent}' was not trained in silence: it has a channel.")
+    with baseline.evaluator(episodes, seed) as evaluator:
+        return main_scores(evaluator.score(baseline.player, seed).scores)
+
+
 def _require_speakers(opened: OpenedRun, what: str) -> None:
-    if not opened.environment.spec.speakers:
+    if not (opened.spec.speakers or opened.spec.channel):
         raise InputError(
-            f"{what} needs an environment that declares its messages, and that of "
-            f"'{opened.run}' has none. Try a run of reference or speaker-listener."
+            f"{what} needs a channel, or an environment that declares its messages, and "
+            f"'{opened.run}' has neither. Train with --set channel.symbols=8."
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie.communication.interventions import Intervention
+from coterie.communication.interventions import Intervention, unchanged
 from coterie.evaluation.evaluator import Evaluation, Evaluator
 from coterie.evaluation.players import mixed_team, policy_player, random_player
 from coterie.runs.records import ACTION_MODES, AGAINST_RANDOM, MAX_MEASURED_SIDES, ActionMode, Side
@@ -16,12 +16,13 @@ MIN_EPISODES = 4  # for a game to be judged zero-sum by its scores
 
 
 def score_policy(
-    evaluator: Evaluator, saved: SavedPolicy, seed: int, intervention: Intervention | None = None
+    evaluator: Evaluator, saved: SavedPolicy, seed: int, intervention: Intervention = unchanged
 ) -> Evaluation:
     """What `eval` prints. In a game with sides, each also plays against random opponents."""
     spec = evaluator.spec
     player = policy_player(saved.policy, spec, saved.actions)
-    scores, said = evaluator.score(player, seed, intervention)
+    evaluation = evaluator.score(player, seed, intervention)
+    scores = evaluation.scores
     scores["actions"] = saved.actions
 
     def mean_return(returns: dict[str, float], agents: tuple[str, ...]) -> float:
@@ -44,7 +45,7 @@ def score_policy(
             )
             for agents in sides
         ]
-    return Evaluation(scores, said)
+    return evaluation
 
 
 def score_best_way(
@@ -66,8 +67,8 @@ def score_best_way(
         return found["greedy"]
     found["sampled"] = score_policy(evaluator, saved._replace(actions="sampled"), seed)
     returns = {f"{way}_return": found[way].scores["return_mean"] for way in ACTION_MODES}
-    scores, said = max(found.values(), key=lambda evaluation: evaluation.scores["return_mean"])
-    return Evaluation(scores | returns, said)
+    best = max(found.values(), key=lambda evaluation: evaluation.scores["return_mean"])
+    return best._replace(scores=best.scores | returns)
 
 
 def beside_random(scores: Mapping[str, Any], random: Mapping[str, Any]) -> dict[str, Any]:

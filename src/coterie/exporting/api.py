@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 
 from coterie.errors import InputError
@@ -19,16 +19,22 @@ def export(
 ) -> dict[str, Path]:
     """Write each agent's policy into the folder `out`, and give the files by agent.
 
+    With a channel, each sender has a second file, under `AGENT.speak`.
     It replaces an earlier export there. `actions` is `greedy` or `sampled`; by default, as the
     policy records.
     """
     if find_spec("onnx") is None:
         raise InputError("Exporting needs ONNX. Install it with: pip install 'coterie[onnx]'")
-    from coterie.exporting.agent import agent_model
+    from coterie.exporting.agent import acting_model, speaking_model
 
     saved, folder = SavedPolicy.load(run, best, actions), Path(out).expanduser()
     paths = {agent: folder / f"{stem}.onnx" for agent, stem in _stems(saved.spec.agents).items()}
-    models = {path: agent_model(saved, agent, path.name) for agent, path in paths.items()}
+    models = {path: acting_model(saved, agent, path.name) for agent, path in paths.items()}
+    for agent in compress(
+        saved.spec.agents, saved.spec.channel.sends if saved.spec.channel else ()
+    ):
+        path = paths[f"{agent}.speak"] = paths[agent].with_suffix(".speak.onnx")
+        models[path] = speaking_model(saved, agent, path.name)
     earlier = [*filter(_is_export, folder.glob("*.onnx"))]
     for path in models:
         if path.exists() and not any(map(path.samefile, earlier)):

@@ -23,10 +23,11 @@ from coterie.learners.replay import Batch, Experience
 from coterie.learners.settings import LearnerSettings
 from coterie.learners.state import LearnerState, Metrics, Normalisers, map_networks
 from coterie.losses import masked_mean
+from coterie.nets.communicator import OverChannel
 from coterie.nets.config import NetworkConfig
 from coterie.nets.critics.base import Critic
 from coterie.nets.distributions import Action, ActionMask
-from coterie.nets.encoders.extractor import Features
+from coterie.nets.encoders.extractor import Features, swap_axes
 from coterie.nets.encoders.images import IMAGE_ENCODERS
 from coterie.nets.encoders.observations import ENCODERS
 from coterie.nets.normalisation import (
@@ -37,7 +38,7 @@ from coterie.nets.normalisation import (
     ValueNormaliser,
     filled,
 )
-from coterie.nets.policy import JointPolicy, Memory, PolicyNetwork, swap_axes
+from coterie.nets.policy import JointPolicy, Memory, PolicyNetwork
 from coterie.nets.torsos import TORSOS
 from coterie.spec import Actions, EnvSpec, View
 
@@ -156,13 +157,14 @@ class Learner(ABC, Generic[SettingsType]):
         self, policy: JointPolicy, view: View, memory: Memory, steps: Array, key: PRNGKeyArray
     ) -> tuple[Actions, Memory]:
         """Every agent's action in training, for all copies of the environment."""
-        features, masks, memory = policy.extract_features(view.observations, memory)
-        actions = []
+        deliver = OverChannel(*swap_axes((view.alive, view.interference)))
+        features, memory, _ = policy.extract_features(view.observations, memory, deliver)
+        actions, masks = [], swap_axes([observation.mask for observation in view.observations])
         for g, (group, network) in enumerate(zip(self.spec.groups, policy.networks, strict=True)):
             action = self.explore(network, features[g], masks[g], steps, jax.random.fold_in(key, g))
             shape = (*features[g].shape[:-1], group.action_size)
             actions.append(require_shape(self, "explore", action, shape, "each agent's action"))
-        return swap_axes(self.zero_absent(actions, view.alive.T)), memory
+        return swap_axes((self.zero_absent(actions, view.alive.T), memory))
 
     def zero_absent(self, actions: Sequence[Action], alive: Bool[Array, "agents ..."]) -> Actions:
         """An agent that is not in the episode does nothing."""
@@ -204,6 +206,8 @@ class Learner(ABC, Generic[SettingsType]):
             networks, alive = params["policy"], batch.view.alive
             features = policy_features(networks, batch)
             value, metrics = loss(candidate, features)
+            if sent := (features.next_sent if self.at_next else features.sent):
+                value += masked_mean(sent.loss, self.policy_view(batch).alive)
             for extra, (_, weight) in zip(params["extra_losses"], self.extra_losses, strict=True):
                 per_agent = restore_static(extra)(networks, features, batch)
                 require_shape(extra, "__call__", per_agent, alive.shape, "a loss for each agent")

@@ -138,9 +138,14 @@ class Experience(NamedTuple):
         )
         last = self._get(start + length - 1, copy)
         merged = first._replace(
-            reward=reward, parts=parts, next_view=last.next_view, done=last.done
+            reward=reward,
+            parts=parts,
+            next_view=last.next_view,
+            done=last.done,
+            next_interference=last.next_interference,
         )
-        between = self._batch_view(self._get(start + ahead[1:], copy).view, 2)
+        later = self._get(start + ahead[1:], copy)
+        between = self._batch_view(later.view, later.interference, 2)
         batch = self._batch(merged, gamma**length)
         return batch._replace(intermediate_views=between, intermediate_discounts=discounts[1:])
 
@@ -160,18 +165,16 @@ class Experience(NamedTuple):
             observe = jax.vmap(observe)
         return observe(stored)
 
-    def _batch_view(self, stored: Any, batch_axes: int) -> View:
-        view = self._observe(stored, batch_axes)
+    def _batch_view(self, stored: Any, interference: Array | None, batch_axes: int) -> View:
+        view = self._observe(stored, batch_axes)._replace(interference=interference)
         per_agent = _agents_first(view._replace(state=None, goals=None), batch_axes)
         return per_agent._replace(state=view.state)
 
     def _batch(self, stored: Transition, discount: Array) -> Batch:
         axes = discount.ndim
         actions, reward, parts = _agents_first((stored.actions, stored.reward, stored.parts), axes)
-        view, next_view = (
-            self._batch_view(stored.view, axes),
-            self._batch_view(stored.next_view, axes),
-        )
+        view = self._batch_view(stored.view, stored.interference, axes)
+        next_view = self._batch_view(stored.next_view, stored.next_interference, axes)
         return Batch(view, actions, reward, next_view, discount, stored.done, parts, is_raw=True)
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from coterie.learners.actor_critic import ActorCritic, ActorCriticSettings
 from coterie.learners.base import Loss
-from coterie.learners.features import BatchFeatures, distributions
+from coterie.learners.features import BatchFeatures, distributions, over_channel
 from coterie.learners.off_policy import TDInputs
 from coterie.learners.optimisers import TrainState
 from coterie.learners.replay import Batch
@@ -21,7 +21,7 @@ from coterie.learners.state import LearnerState
 from coterie.losses import entropy_bonus, masked_mean, n_step_reward, td_target, temperature_loss
 from coterie.nets.actor import Actor
 from coterie.nets.distributions import Action, ActionDistribution, ActionMask, AgentValues
-from coterie.nets.encoders.extractor import Features
+from coterie.nets.encoders.extractor import Features, extract_step
 from coterie.nets.normalisation import CriticValues, filled
 from coterie.spec import Branch, EnvSpec
 
@@ -125,8 +125,10 @@ class SAC(ActorCritic[SACSettings]):
         """Σₖ γᵏ α H over the steps between a sample's two views."""
         actors, views = self.target_actors(state), batch.intermediate_views
         assert views and batch.intermediate_discounts is not None
-        groups = zip(actors, views.observations, strict=True)
-        features = [actor.extractor.step(observation, None)[0] for actor, observation in groups]
+        extractors, memory = [actor.extractor for actor in actors], [None] * len(actors)
+        features = extract_step(
+            extractors, views.observations, memory, over_channel(views)
+        ).features
         _, entropies = _sample(distributions(actors, features, views), key)
         by_step = _bonus(state, entropies).swapaxes(0, 1)
         return n_step_reward(by_step, batch.intermediate_discounts[:, None])

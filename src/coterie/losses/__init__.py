@@ -9,6 +9,7 @@ from coterie.losses.policy_gradient import (
     standardise_advantages,
 )
 from coterie.losses.temporal_difference import n_step_reward, pessimistic_value, td_loss, td_target
+from coterie.losses.uniformity import uniformity_loss
 
 __all__ = [
     "clipped_surrogate_loss",
@@ -23,4 +24,5 @@ __all__ = [
     "td_target",
     "team_mean",
     "temperature_loss",
+    "uniformity_loss",
 ]

@@ -2,21 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from coterie.nets.communicator import Delivery, Given
 from coterie.nets.distributions import Action, ActionMask, move_columns
-from coterie.nets.encoders.extractor import FeatureExtractor, Features
+from coterie.nets.encoders.extractor import (
+    FeatureExtractor,
+    Features,
+    TeamFeatures,
+    extract_step,
+    swap_axes,
+)
 from coterie.nets.normalisation import ObservationNormaliser, filled
 from coterie.nets.per_agent import select_agent
 from coterie.spec import Actions, EnvSpec, Group, Observation
+from coterie.spec.channel import SILENCE, Messages
 
-Tree = TypeVar("Tree")
 Memory = tuple[Float[Array, "copies agents size"] | None, ...]  # one for each group
 
 
@@ -63,28 +69,46 @@ class JointPolicy(NamedTuple):
     def can_sample(self) -> bool:
         return any(network.can_sample for network in self.networks)
 
+    def speak(self, observations: Sequence[Observation], memory: Memory) -> Messages:
+        """What each agent sends on the channel, from its own observation and memory."""
+        communicator = self.networks[0].extractor.communicator
+        assert communicator
+        channel, copies = communicator.channel, len(observations[0].vector)
+        silence = jnp.full((len(channel.links), copies, channel.length), SILENCE)
+        sent = self.extract_features(observations, memory, Given(silence)).sent
+        assert sent
+        return swap_axes(sent.messages)
+
     def act(
-        self, observations: Sequence[Observation], memory: Memory, noise: Actions | None = None
+        self,
+        observations: Sequence[Observation],
+        memory: Memory,
+        noise: Actions | None = None,
+        messages: Messages | None = None,
     ) -> tuple[Actions, Memory]:
-        """Greedy actions or, given `sample_noise`, sampled ones."""
-        features, masks, memory = self.extract_features(observations, memory)
+        """Greedy actions or, given `sample_noise`, sampled ones.
+
+        With a channel, `messages` are those that arrived from each agent of the whole team.
+        """
+        deliver = None if messages is None else Given(swap_axes(messages))
+        features, memory, _ = self.extract_features(observations, memory, deliver)
+        masks = swap_axes([observation.mask for observation in observations])
         actions = tuple(
             network.greedy(features[g], masks[g])
             if noise is None
             else network.sampled(features[g], masks[g], swap_axes(noise[g]))
             for g, network in enumerate(self.networks)
         )
-        return swap_axes(actions), memory
+        return swap_axes((actions, memory))
 
     def extract_features(
-        self, observations: Sequence[Observation], memory: Memory
-    ) -> tuple[Sequence[Features], list[ActionMask], Memory]:
-        """Each group's features and action mask, with agents first, and the next memory."""
+        self, observations: Sequence[Observation], memory: Memory, deliver: Delivery | None
+    ) -> TeamFeatures:
+        """Its result, like `deliver`, has agents first."""
         observations, memory = swap_axes((observations, memory))
-        groups = zip(self.networks, self.normalisers, observations, memory, strict=True)
-        stepped = (net.extractor.step(normalise(x), past) for net, normalise, x, past in groups)
-        features, memory = zip(*stepped, strict=True)
-        return features, [observation.mask for observation in observations], swap_axes(memory)
+        groups = zip(self.normalisers, observations, strict=True)
+        extractors = [network.extractor for network in self.networks]
+        return extract_step(extractors, [normalise(x) for normalise, x in groups], memory, deliver)
 
     def single_agent(self, group: int, index: int) -> "JointPolicy":
         """The policy of one agent, as a team of one."""
@@ -113,8 +137,3 @@ def reset_memory(memory: Memory, spec: EnvSpec, keep: Bool[Array, "copies agents
         None if past is None else past * keep[:, agents, None]
         for past, agents in zip(memory, spec.slices, strict=True)
     )
-
-
-def swap_axes(tree: Tree) -> Tree:
-    """Between the environments' (copies, agents, ...) and the networks' (agents, copies, ...)."""
-    return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), tree)

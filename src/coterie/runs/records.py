@@ -26,7 +26,7 @@ OWN_KEYS = LEARNER_KEYS | frozenset(
         *("step", "seconds", "episodes", "updates", "stage", "actions", "episode_length"),
         *("return", "return_mean", "return_std", "return_sum", "agent_returns"),
         *("greedy_return", "sampled_return", "sides", AGAINST_RANDOM),
-        *("random_return", "beats_random"),
+        *("random_return", "beats_random", "speaking", "bits_per_step"),
         *("train_return", "train_last_reward", "cut", "diverged", "eval_cut", "eval_diverged"),
         *("language", "determinant", "consistency", "sampled_determinant", "sampled_consistency"),
     }

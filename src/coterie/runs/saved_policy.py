@@ -1,6 +1,7 @@
 """The policy file, from which a team can act with no environment, no pickle and no user's code."""
 
 import contextlib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from coterie.runs.folder import BEST, POLICY, Location, Run
 from coterie.runs.graph_policy import GraphPolicy, trace_policy
 from coterie.runs.records import ACTION_MODES, ActionMode
 from coterie.runs.trees import from_arrays, to_arrays
-from coterie.spec import EnvSpec, Group, Sides
+from coterie.spec import Channel, EnvSpec, Group, Sides
 
 RETRAIN = "Use the environment that it was trained on, or train anew."
 
@@ -49,6 +50,7 @@ class SavedPolicy(NamedTuple):
             **self.architecture,
             "groups": [group.to_json() for group in self.spec.groups],
             "interchangeable": self.spec.interchangeable,
+            "channel": self.spec.channel and asdict(self.spec.channel),
             **{name: getattr(self, name) for name in NOTES},
         }
         save_arrays(path, self.arrays(), metadata)
@@ -102,6 +104,15 @@ class SavedPolicy(NamedTuple):
         if self.spec.agents != spec.agents:
             raise InputError(f"The agents were in the order {self.spec.agents}. {RETRAIN}")
 
+    def require_channel(self, channel: Channel | None, ours: str, theirs: str) -> None:
+        """Refuse a channel that carries other messages, or links other agents."""
+        first, second = (x and (x.symbols, x.length, x.links) for x in (self.spec.channel, channel))
+        if first != second:
+            raise InputError(
+                f"{ours} and {theirs} need the same channel.symbols, channel.length and "
+                "channel.links."
+            )
+
     def _acting(self, actions: str) -> "SavedPolicy":
         if actions not in ACTION_MODES:
             raise unknown("actions", actions, ACTION_MODES)
@@ -129,7 +140,8 @@ def recorded_spec(location: Location | None) -> EnvSpec | None:
 
 def _pop_spec(metadata: dict[str, Any]) -> EnvSpec:
     groups = tuple(Group.from_json(group) for group in metadata.pop("groups"))
-    return EnvSpec(groups, interchangeable=metadata.pop("interchangeable"))
+    channel = Channel.from_json(saved) if (saved := metadata.pop("channel", None)) else None
+    return EnvSpec(groups, interchangeable=metadata.pop("interchangeable"), channel=channel)
 
 
 def _policy_of(run: Run, name: str) -> SavedPolicy:

@@ -1,6 +1,7 @@
 """Agents' observations and actions: the types that environments and learners share."""
 
 from coterie.spec.actions import ActionCodec, Branch
+from coterie.spec.channel import Channel
 from coterie.spec.observations import ObservationCodec
 from coterie.spec.team import EnvSpec, Group, Sides, Speaker
 from coterie.spec.timestep import Actions, AnyArray, Observation, OptionalArray, Transition, View
@@ -10,6 +11,7 @@ __all__ = [
     "Actions",
     "AnyArray",
     "Branch",
+    "Channel",
     "EnvSpec",
     "Group",
     "Observation",

@@ -12,6 +12,7 @@ from gymnasium import Space, spaces
 
 from coterie.errors import InputError, unknown
 from coterie.spec.actions import ActionCodec, Branch
+from coterie.spec.channel import Channel
 from coterie.spec.limits import check_agent_count, check_spaces, check_team_size
 from coterie.spec.observations import MASK_KEY, ObservationCodec, Offsets
 from coterie.spec.spaces import space_from_json, space_to_json
@@ -146,6 +147,7 @@ class EnvSpec:
     credit: tuple[tuple[int, ...], ...] | None = None
     facts_size: int = 0
     visible_facts: int = 0  # how many of the leading facts an agent could read off its images
+    channel: Channel | None = None  # added by a run's `channel.` settings
 
     def __post_init__(self) -> None:
         check_agent_count(len(self.agents))

@@ -40,6 +40,9 @@ class View(NamedTuple):
     state: Float32[OptionalArray, " state_size"] = None  # global; else critics read observations
     facts: Float32[OptionalArray, "agents facts_size"] = None  # true state, relative to each agent
     goals: Int32[OptionalArray, " speakers"] = None  # what each speaker has to tell
+    interference: Float32[OptionalArray, "agents size"] = (
+        None  # set by training, on a lossy channel
+    )
 
     @classmethod
     def of(cls, *vectors: Float32[AnyArray, "agents size"], **fields: Any) -> View:
@@ -63,3 +66,5 @@ class Transition(NamedTuple):
     done: Bool[AnyArray, ""]  # the episode ended here, for whatever reason
     parts: Float32[OptionalArray, " agents"] = None  # each agent's part of the team's reward
     memory: PyTree = None  # the policy's recurrent state before it read `view`
+    interference: OptionalArray = None  # that of `view`, which may be stored as a world's state
+    next_interference: OptionalArray = None

@@ -22,6 +22,7 @@ from coterie.envs.world import Copies, World
 from coterie.errors import InputError
 from coterie.learners.replay import Experience, ReplayBuffer, Storage
 from coterie.learners.state import LearnerState
+from coterie.nets.communicator import heard_size
 from coterie.nets.policy import JointPolicy, Memory, initial_memory, reset_memory
 from coterie.spec import Actions, Transition, View
 from coterie.training.curriculum import CurriculumState
@@ -29,6 +30,7 @@ from coterie.training.metrics import MetricSums
 from coterie.training.rewards import without_offset
 
 REPLAY_BYTES, REPLAY_SIZE = 10**9, 10**5  # the default replay buffer is within both
+INTERFERENCE_KEY = 2**16  # keeps its key apart from those of the groups
 
 
 class Worlds(NamedTuple):
@@ -59,7 +61,7 @@ class LoopState(NamedTuple):
 
 class Loop:
     def __init__(self, config: Config, environment: Environment) -> None:
-        self.config, self.spec, self.copies = config, environment.spec, config.run.envs
+        self.config, self.spec, self.copies = config, config.spec, config.run.envs
         self.learner = config.learner_class(self.spec, config.learner)
         run, length = config.run, config.learner.sample_length
         example, observe = self._example_transition(environment)
@@ -116,6 +118,7 @@ class Loop:
     def act(
         self, policy: JointPolicy, view: View, memory: Memory, rounds: Array, key: PRNGKeyArray
     ) -> tuple[Actions, Memory]:
+        view = view._replace(interference=self._interference(key, rounds))
         return self.learner.act(policy, view, memory, self._steps(rounds), _keys(key, rounds)[0])
 
     def store(
@@ -140,7 +143,10 @@ class Loop:
                 step, view.alive, left, run.reward_offset, self.config.learner.gamma
             )
             state = state._replace(episode_steps=steps * ~step.done)
-        transition = Transition(before, actions, reward, after, step.done, step.parts, state.memory)
+        interference = (self._interference(state.key, state.rounds + ahead) for ahead in (0, 1))
+        transition = Transition(
+            before, actions, reward, after, step.done, step.parts, state.memory, *interference
+        )
         added = (state.rounds >= self.warm_up_rounds) * self.budget_per_round
         return state._replace(
             storage=self.buffer.add(state.storage, state.rounds, transition),
@@ -178,6 +184,15 @@ class Loop:
         """At least this many are played before the weights change."""
         return math.ceil((self.update_cost - budget) / self.budget_per_round)
 
+    def _interference(self, key: PRNGKeyArray, rounds: Array) -> Array | None:
+        """What a lossy channel does in a round. It is stored, so that learning sees the same."""
+        if not ((channel := self.spec.channel) and channel.is_lossy):
+            return None
+        shape = (self.copies, len(self.spec.agents), 1 + channel.length)
+        return jax.random.uniform(
+            jax.random.fold_in(_keys(key, rounds)[0], INTERFERENCE_KEY), shape
+        )
+
     def _stored(self, view: View) -> View:
         """Without what no loss reads."""
         return view._replace(goals=None, facts=view.facts if self.learner.reads_facts else None)
@@ -186,7 +201,8 @@ class Loop:
         return rounds.astype(jnp.float32) * self.copies
 
     def _initial_memory(self, copies: int) -> Memory:
-        sizes = [self.config.learner.effective_memory_size] * len(self.spec.groups)
+        state = self.config.learner.effective_memory_size
+        sizes = [state and state + heard_size(self.spec.channel)] * len(self.spec.groups)
         return initial_memory(self.spec, sizes, copies)
 
     def _example_transition(
@@ -200,7 +216,10 @@ class Loop:
         actions, memory = jax.tree.map(lambda x: np.asarray(x)[0], one_copy)
         reward, done = np.zeros(len(spec.agents), np.float32), np.zeros((), bool)
         parts = reward if spec.credit else None
-        return Transition(stored, actions, reward, stored, done, parts, memory), observe
+        lossy = spec.channel if spec.channel and spec.channel.is_lossy else None
+        interference = [lossy and np.zeros((len(reward), 1 + lossy.length), np.float32)] * 2
+        example = Transition(stored, actions, reward, stored, done, parts, memory, *interference)
+        return example, observe
 
 
 def _keys(key: PRNGKeyArray, rounds: Array) -> PRNGKeyArray:

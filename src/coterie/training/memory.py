@@ -15,6 +15,7 @@ from coterie._internal.console import size
 from coterie._internal.tracing import peak_bytes
 from coterie.errors import InputError
 from coterie.learners.replay import Experience
+from coterie.nets.communicator import heard_size
 from coterie.nets.policy import initial_memory
 from coterie.nets.q_networks import CEM_CHUNK
 from coterie.training.loop import Loop
@@ -74,7 +75,8 @@ def _rough_bytes(loop: Loop) -> int:
         rows += loop.buffer.capacity * getattr(s, "epochs", 1) // 64  # its order in each epoch
     tried = rows * getattr(s, "proposal_samples", 1) + CEM_CHUNK * getattr(s, "cem_samples", 0)
     inputs = view * (rows * getattr(s, "n_step", 1) + max(widths))
-    return agents * (inputs + 4 * sum(widths) * (tried + max(widths)))
+    heard = 4 * rows * agents * heard_size(loop.spec.channel)
+    return agents * (inputs + heard + 4 * sum(widths) * (tried + max(widths)))
 
 
 def _traced_needs(loop: Loop, free: int) -> Iterator[tuple[str, int]]:

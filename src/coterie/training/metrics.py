@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from coterie.communication.lexicon import count_symbols, lexicon_metrics, speaker_means
+from coterie.communication.sources import message_sources
 from coterie.envs.base import Step
 from coterie.evaluation.evaluator import Evaluation
 from coterie.learners.state import Metrics
@@ -31,7 +32,11 @@ class MetricSums(NamedTuple):
         recent = {
             **{name: zeros() for name in ("episodes", "return", "last_reward", "updates")},
             "learner": {name: zeros() for name in learner_metrics},
-            "symbols": [zeros(len(s.goals), spec.locate_message(s)[2].size) for s in spec.speakers],
+            "symbols": [
+                zeros(len(s.speaker.goals), s.length * s.symbols)
+                for s in message_sources(spec)
+                if s.speaker
+            ],
         }
         return cls(zeros(copies), np.zeros((), np.int32), np.zeros((), bool), recent)
 
@@ -63,13 +68,13 @@ class MetricSums(NamedTuple):
         if episodes := recent["episodes"]:
             record |= {f"train_{k}": float(recent[k] / episodes) for k in ("return", "last_reward")}
         if spec.speakers:
-            evaluated = [lexicon_metrics(counts.sum(0)) for counts in evaluation.said]
-            sampled = [lexicon_metrics(counts) for counts in recent["symbols"]]
-            speakers = zip(spec.speakers, evaluated, sampled, strict=True)
+            sources = [source for source in message_sources(spec) if source.speaker]
+            lengths = [source.length for source in sources]
+            evaluated = [*map(lexicon_metrics, (x.sum(0) for x in evaluation.said), lengths)]
+            sampled = [*map(lexicon_metrics, recent["symbols"], lengths)]
+            speakers = zip(sources, evaluated, sampled, strict=True)
             record |= speaker_means(evaluated) | speaker_means(sampled, "sampled_")
-            record["language"] = {
-                s.agent: {**ours, "sampled": other} for s, ours, other in speakers
-            }
+            record["language"] = {s.name: {**ours, "sampled": other} for s, ours, other in speakers}
         updates = recent["updates"]
         means = {k: float(total / updates) for k, total in recent["learner"].items() if updates}
         return add_metrics(record, means, "learner_", OWN_KEYS - LEARNER_KEYS)

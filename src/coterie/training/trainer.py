@@ -234,7 +234,14 @@ class Trainer(Runner):
     ) -> contextlib.closing[Evaluator]:
         longest = self.config.run.max_episode_steps
         return contextlib.closing(
-            Evaluator(self.environment, episodes, longest, stop=stop, borrowed=borrowed)
+            Evaluator(
+                self.environment,
+                episodes,
+                longest,
+                channel=self.loop.spec.channel,
+                stop=stop,
+                borrowed=borrowed,
+            )
         )
 
     def _shared_copies(self) -> Borrowed | None:

@@ -27,6 +27,7 @@ def warm_start(state: LearnerState, source: str, spec: EnvSpec) -> LearnerState:
     """Take the policy, which must fit, and the critics too if there are any that do."""
     saved = SavedPolicy.load(source)
     saved.require_compatible(spec)
+    saved.require_channel(spec.channel, f"'{source}'", "this run")
     try:
         policy = from_arrays(state.joint_policy, saved.arrays())
         if isinstance(saved.policy, JointPolicy) and _layer_kinds(saved.policy) != _layer_kinds(

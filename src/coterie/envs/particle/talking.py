@@ -1,5 +1,6 @@
 """The thesis's two games in the plane: `speaker-listener` and `reference`."""
 
+from itertools import product
 from typing import Annotated, Literal, NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ from gymnasium import spaces
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
+from coterie._internal.console import symbol_name
 from coterie.envs.agents import agent_names, concat_per_agent, move_space, vector_space
 from coterie.envs.base import Frames
 from coterie.envs.geometry import length, offsets
@@ -65,6 +67,13 @@ class ParticleTalkingWorld(TalkingWorld):
         bodies = state.bodies
         return concat_per_agent(bodies.velocity, offsets(bodies.position, bodies.landmarks))
 
+    def names_of_own(self) -> list[str]:
+        """For `velocity_and_landmarks`."""
+        return [f"{name} {axis}" for name in ("velocity", *self.goal_names) for axis in "xy"]
+
+    def names_of_goals(self) -> list[str]:
+        return [f"goal is {name}" for name in self.goal_names]
+
     def goal_distances(self, state: TalkingState) -> Float[Array, " listeners"]:
         return length(self.to_goal(state))
 
@@ -84,6 +93,11 @@ class SpeakerListener(ParticleTalkingWorld):
         speaker = Group(("speaker",), goal_space, spaces.Discrete(self.symbols))
         listener = Group(("listener",), listener_space, move_space(options.move_channels))
         self.spec = EnvSpec((speaker, listener), speakers=(self.speaker("speaker", branch=0),))
+        heard = [f"hears {symbol_name(symbol)}" for symbol in range(self.symbols)]
+        self.observation_names = {
+            "speaker": self.names_of_goals(),
+            "listener": self.names_of_own() + heard,
+        }
 
     def observe(self, state: TalkingState) -> View:
         listener = concat_per_agent(self.velocity_and_landmarks(state), state.messages[0])
@@ -99,6 +113,10 @@ class Reference(ParticleTalkingWorld):
         observation_space = vector_space(2 + 3 * options.landmarks + heard)
         group = Group(names, observation_space, self.ring_action_space(options.move_channels))
         self.spec = self.ring_spec(group, facts_size=4 + 3 * options.landmarks + self.symbols)
+        others = product(range(1, options.agents), map(symbol_name, range(self.symbols)))
+        hears = [f"hears {symbol} from {k} ahead" for k, symbol in others]
+        seen = self.names_of_own() + self.names_of_goals() + hears
+        self.observation_names = dict.fromkeys(names, seen)
 
     def observe(self, state: TalkingState) -> View:
         own, goals = self.velocity_and_landmarks(state), self.one_hot_goals(state.goals)

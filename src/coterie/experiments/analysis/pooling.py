@@ -16,7 +16,7 @@ from coterie.runs.records import score_key
 T = TypeVar("T")
 
 # A recipe or a curriculum explains many other differences, so it makes the better name.
-NAMING_PRIORITY = ("recipe", "curriculum", "env.", "learner.", "run.", "steps")
+NAMING_PRIORITY = ("recipe", "curriculum", "env.", "channel.", "learner.", "run.", "steps")
 MAX_VALUE_LENGTH = 48  # of a setting or a digest, in a name
 
 

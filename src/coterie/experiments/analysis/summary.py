@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie.experiments.analysis import statistics
+from coterie.experiments.analysis.bandwidth import bandwidth_curves
 from coterie.experiments.analysis.caveats import method_caveats
 from coterie.experiments.analysis.pooling import (
     Method,
@@ -23,7 +24,7 @@ from coterie.experiments.analysis.scores import is_finite, mean_of
 from coterie.experiments.analysis.statistics import MIN_SEEDS, Estimate, bootstrap
 from coterie.runs.records import AGAINST_RANDOM, OWN_KEYS, add_metrics, side_name
 
-USUAL_FIGURES = ("success", "distance", "determinant", "consistency")
+USUAL_FIGURES = ("success", "distance", "determinant", "consistency", "bits_per_step")
 OTHER_RETURNS = ("greedy_return", "sampled_return", "return_sum")
 # The fields of a run in the summary, and the columns of its CSV file.
 FIELDS = re.compile(
@@ -81,6 +82,7 @@ def _task_summary(task: Task) -> dict[str, Any]:
         "figures": list(figures),
         "methods": [_method_summary(method, keys, metrics) for method in task.methods],
         "improvement": _improvements({m.name: [m.scores] for m in task.scored_methods}),
+        "bandwidth": bandwidth_curves(task),
     }
 
 
@@ -204,6 +206,8 @@ def _notes(tasks: Sequence[Task], left_out: Sequence[RunResult]) -> list[str]:
         keys = differing_keys(task.scored_methods)
         if changed := [key for key in keys if defines_task(key)]:
             notes.append(f"In {task.name}, the task itself differs: {', '.join(changed)}.")
+        if any(curve["silent"] is None for curve in bandwidth_curves(task)):
+            notes.append(f"In {task.name}, add channel.symbols=1 to see what talking is worth.")
         if "steps" in keys:
             notes.append(f"In {task.name}, the methods trained for different numbers of steps.")
     return notes

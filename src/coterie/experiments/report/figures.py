@@ -6,7 +6,7 @@ import itertools
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -120,6 +120,36 @@ def plot_final_scores(
         shown = printable(shorten(name, NAME_LENGTH))
         axes.text(0, row - 0.3, shown, transform=axes.get_yaxis_transform())
     axes.set(ylim=(len(rows) - 0.6, -0.65), yticks=[], xlabel=label)
+    return figure
+
+
+def plot_bandwidth(curves: Sequence[Mapping[str, Any]], label: str) -> Figure:
+    """Mean scores by bits per step. A dashed line marks the team that was trained in silence."""
+    figure, axes = _new_figure(HEIGHT)
+    for curve, colour in zip(curves, itertools.cycle(COLOURS)):
+        points = [point for point in (curve["silent"], *curve["points"]) if point]
+        bits, scores = ([point[key] for point in points] for key in ("bits_per_step", "value"))
+        axes.plot(bits, scores, "o-", color=colour, markersize=4)
+        for point in filter(lambda point: point["interval"], points):
+            axes.vlines(point["bits_per_step"], *point["interval"], color=colour, alpha=0.2, lw=8)
+        if len(curves) > 1:
+            name = printable(shorten(curve["name"], NAME_LENGTH))
+            axes.annotate(
+                name, (bits[-1], scores[-1]), (6, 0), textcoords="offset points", c=colour
+            )
+        if curve["silent"]:
+            axes.axhline(scores[0], color=colour, linestyle="dashed", lw=1)
+            where = axes.get_yaxis_transform()
+            axes.text(
+                1,
+                scores[0],
+                "trained in silence",
+                c=colour,
+                ha="right",
+                va="bottom",
+                transform=where,
+            )
+    axes.set(xlabel="bits per step, for each agent", ylabel=label)
     return figure
 
 

@@ -23,6 +23,7 @@ from coterie.experiments.text import SCORE_NAMES
 TITLES = {
     "success": "Success",
     "distance": "Distance",
+    "bits_per_step": "Bits that an agent sends in a step",
     "determinant": "|Determinant| of the language, in evaluation",
     "consistency": "Consistency of the language, in evaluation",
     "train_last_reward": "Reward at the end of each training episode",
@@ -47,6 +48,7 @@ class Section:
     styles: Mapping[str, LineStyle]
     curves: list[TitledFigure] = field(default_factory=list)
     scores: TitledFigure | None = None
+    bandwidth: TitledFigure | None = None
     lexicons: dict[str, list[RunResult]] = field(default_factory=dict)  # runs that talk, by method
     has_stages: bool = False
     animation: Animation | None = None
@@ -79,7 +81,7 @@ def render_html(
 def svg_files(sections: Sequence[Section]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each figure as a file of its own, with the words to name it by."""
     for section in sections:
-        for titled in filter(None, [*section.curves, section.scores]):
+        for titled in filter(None, [*section.curves, section.scores, section.bandwidth]):
             yield (section.name, titled.name), figures.as_svg(titled.figure, standalone=True)
         for method, results in section.lexicons.items():
             for result in results:
@@ -110,6 +112,9 @@ def _task_section(
     if rows:
         figure = figures.plot_final_scores(rows, styles, f"final {score}")
         section.scores = TitledFigure("scores", "Every seed's final score", figure)
+    if numbers["bandwidth"]:
+        figure = figures.plot_bandwidth(numbers["bandwidth"], f"final {score}")
+        section.bandwidth = TitledFigure("bandwidth", "What talking is worth", figure)
     for method in task.methods:
         section.has_stages |= any(result.last_record.get("stage") for result in method.plotted)
         if talking := [result for result in method.plotted if result.last_record.get("language")]:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import equinox as eqx
@@ -65,6 +66,9 @@ class Critic(eqx.Module):
     # True if a value reads other agents' actions, so that `for_actors` must block their gradient.
     holds_others_fixed: ClassVar[bool] = True
     reads_facts: ClassVar[bool] = True  # if not, replay need not store them
+    # True if a value reads one agent's features alone. Where the policy has a channel, these then
+    # include messages of the critic's own, or it could not tell what a message is worth.
+    decentralised: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, sizes: CriticSizes, config: NetworkConfig) -> None:
@@ -130,7 +134,9 @@ class CriticNetwork(eqx.Module):
         normalise_values: bool = False,
     ) -> None:
         spec, reads = config.spec, critic.reads_observations(config.spec)
-        self.extractors = tuple(FeatureExtractor(g, config) for g in spec.groups) if reads else ()
+        channel = replace(spec.channel, cost=0.0) if spec.channel and critic.decentralised else None
+        own = replace(config, spec=replace(spec, channel=channel))
+        self.extractors = tuple(FeatureExtractor(g, own) for g in spec.groups) if reads else ()
         sizes = CriticSizes(
             features=[extractor.size for extractor in self.extractors],
             actions=[group.action_size * reads_actions for group in spec.groups],

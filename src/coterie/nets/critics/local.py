@@ -21,6 +21,7 @@ class IndependentCritic(Critic):
     """Qᵢ(oᵢ, aᵢ): each agent alone, as in independent DDPG and IPPO."""
 
     holds_others_fixed = reads_facts = False
+    decentralised = True
 
     nets: tuple[MLP, ...]
 
@@ -38,6 +39,8 @@ class IndependentCritic(Critic):
 
 class CentralValueCritic(IndependentCritic):
     """MAPPO's Vᵢ(oᵢ, s) (Yu et al. 2022): an agent's own features, and the global state."""
+
+    decentralised = False
 
     def __init__(self, sizes: CriticSizes, config: NetworkConfig) -> None:
         groups = zip(config.spec.groups, sizes.features, strict=True)

@@ -76,7 +76,7 @@ class PettingZooCopy(EnvCopy):
         if ids.keys() != set(spec.agents):
             raise InputError("The environment's possible_agents differ from one copy to another.")
         self.writers = {ids[name]: AgentWriter(spec, name, self.row.view) for name in spec.agents}
-        self._speakers = [(ids[speaker.agent], speaker) for speaker in spec.speakers]
+        self._speakers = [(ids[speaker.agent], spec.speakers) for speaker in spec.speakers]
         self._infos = infos
 
     def reset_env(self, seed: int) -> None:
@@ -159,7 +159,9 @@ class PettingZooCopy(EnvCopy):
                 final[...] = value or 0
 
     def _write_goals(self, result: StepResult) -> None:
-        for column, (agent, speaker) in enumerate(self._speakers):
+        for column, (agent, speakers) in enumerate(self._speakers):
             goal = result.info(agent).get(GOAL_KEY)
             if goal is not None or (self.episode_steps == 0 and agent in self.active):
-                self.row.view.goals[column] = self.checked(agent, goal_index, speaker, goal)
+                self.row.view.goals[column] = self.checked(
+                    agent, goal_index, speakers, column, goal
+                )

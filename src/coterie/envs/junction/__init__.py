@@ -1,0 +1,1 @@
+"""The traffic junction: blind cars that must talk to avoid each other."""
