@@ -53,9 +53,7 @@ def timer(environment, flags):
 
 
 def main():
-    print(
-        "| Task | Settings | Symbols | Silent, ms | Talking, ms | Ratio |\n|---|---|---|---|---|---|"
-    )
+    print("| Task | Settings | Symbols | Silent, ms | Talking, ms | Ratio |\n" + "|---" * 6 + "|")
     for environment, flags, symbols in CASES:
         timers = [timer(environment, flags | {"channel.symbols": n}) for n in (1, symbols)]
         silent, talking = np.median([[each() for each in timers] for _ in range(15)], axis=0)

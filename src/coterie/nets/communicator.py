@@ -26,15 +26,27 @@ MAX_HEADS = 3
 PREFERENCE_GAIN = 8.0  # so that a listener soon learns whom to attend to
 SATURATION = 2.0  # beyond this input, a tanh passes little gradient
 SATURATION_WEIGHT, UNIFORMITY_WEIGHT = 0.01, 0.2
+# In training, the chance that a silent agent speaks anyway. Without it, a cost would silence a team
+# before its messages were worth anything, and for good.
+EXPLORATION = 0.25
 
 # For each sender, its symbols' points and then a 1, or all zeros if nothing arrived.
 Signal = Float[Array, "senders ... signal"]
 
 
 class Sent(NamedTuple):
-    messages: Int[Array, "agents ... length"]
-    signal: Signal  # before rounding
+    symbols: Int[Array, "agents ... length"]  # that an agent has ready, even if it stays silent
+    points: Float[Array, "agents ... axes"]  # before rounding
+    speaks: Float[Array, "agents ... 1"]  # 0 or 1, with a gradient
     loss: Float[Array, "agents ..."]  # the cost of speaking, and what keeps a code from collapsing
+
+    @property
+    def messages(self) -> Messages:
+        return jnp.where(self.speaks > 0.5, self.symbols, SILENCE)
+
+    @property
+    def signal(self) -> Signal:
+        return jnp.concatenate([self.points * self.speaks, self.speaks], axis=-1)
 
 
 class Delivery(eqx.Module):
@@ -73,16 +85,15 @@ class Communicator(eqx.Module):
     def send(self, hidden: Float[Array, "agents ... width"]) -> Sent:
         channel, outputs = self.channel, self.sender(hidden)
         points = jnp.tanh(outputs[..., :-1])
-        messages, speaks = quantise(channel, points), jnp.ones_like(outputs[..., -1:])
+        speaks = jnp.ones_like(outputs[..., -1:])
         if channel.cost:
             gate = outputs[..., -1:] / 4 + 1  # agents start by speaking
             speaks = _straight_through((gate > 0).astype(gate.dtype), jax.nn.sigmoid(2 * gate))
-            messages = jnp.where(gate > 0, messages, SILENCE)
             outputs = jnp.concatenate([outputs[..., :-1], gate], axis=-1)
         saturation = (jax.nn.relu(abs(outputs) - SATURATION) ** 2).mean(-1)
         loss = SATURATION_WEIGHT * saturation + UNIFORMITY_WEIGHT * uniformity_loss(points)
         loss += channel.cost * speaks[..., 0]
-        return Sent(messages, jnp.concatenate([points * speaks, speaks], axis=-1), loss)
+        return Sent(quantise(channel, points), points, speaks, loss)
 
     def receive(self, hidden: Float[Array, "agents ... width"], signal: Signal) -> Array:
         """Σⱼ σ(q · mⱼ + bⱼ) mⱼ over the senders j that an agent hears, for each head.
@@ -117,7 +128,11 @@ class OverChannel(Delivery):
     def __call__(self, channel: Channel, sent: Sent) -> Signal:
         arrived = sent.messages
         if self.interference is not None:
-            arrived = channel.transmit(arrived, self.interference, jnp)
+            speaks = jnp.maximum(sent.speaks, self.interference[..., -1:] < EXPLORATION)
+            sent = sent._replace(
+                speaks=_straight_through(jax.lax.stop_gradient(speaks), sent.speaks)
+            )
+            arrived = channel.transmit(sent.messages, self.interference[..., :-1], jnp)
         intact = (arrived == sent.messages).all(-1, keepdims=True)
         signal = _straight_through(dequantise(channel, arrived), sent.signal * intact)
         return signal * self.alive[..., None]
@@ -178,7 +193,7 @@ def heard_size(channel: Channel | None) -> int:
 def _bits(channel: Channel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each bit of a symbol: its value, its axis, and how often that axis was halved before."""
     bits = np.arange((channel.symbols - 1).bit_length())
-    return np.float32(2**bits), bits % MAX_AXES, np.float32(bits // MAX_AXES)
+    return (2**bits).astype(np.float32), bits % MAX_AXES, (bits // MAX_AXES).astype(np.float32)
 
 
 def _is_odd(whole: Array) -> Array:

@@ -12,7 +12,7 @@ from coterie.spec.timestep import AnyArray
 SILENCE = -1  # each symbol of a message that was not sent, or did not arrive
 
 Messages: TypeAlias = AnyArray  # whole numbers, whose last axis is a message's symbols
-Interference: TypeAlias = AnyArray  # for each message, 1 + length numbers, uniform in [0, 1)
+Interference: TypeAlias = AnyArray  # for each message, numbers that are uniform in [0, 1)
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,9 @@ class Channel:
         return self.length * math.log2(self.symbols)
 
     @property
-    def is_lossy(self) -> bool:
-        return bool(self.drop or self.noise)
+    def random_numbers(self) -> int:
+        """That training draws for each message: for `transmit`, and last to explore speaking."""
+        return self.length + 2 if self.drop or self.noise or self.cost else 0
 
     @cached_property
     def hears(self) -> np.ndarray:
@@ -46,7 +47,10 @@ class Channel:
         return np.asarray(self.hears.any(0))
 
     def transmit(self, messages: Messages, interference: Interference, xp: Any = np) -> Messages:
-        """What arrives. A message is lost for all its listeners, or for none."""
+        """What arrives. A message is lost for all its listeners, or for none.
+
+        `interference` has a number for that, and one for each symbol.
+        """
         loss, chance = interference[..., :1], interference[..., 1:]
         arrived = messages
         if self.noise:

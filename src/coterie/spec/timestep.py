@@ -40,9 +40,7 @@ class View(NamedTuple):
     state: Float32[OptionalArray, " state_size"] = None  # global; else critics read observations
     facts: Float32[OptionalArray, "agents facts_size"] = None  # true state, relative to each agent
     goals: Int32[OptionalArray, " speakers"] = None  # what each speaker has to tell
-    interference: Float32[OptionalArray, "agents size"] = (
-        None  # set by training, on a lossy channel
-    )
+    interference: Float32[OptionalArray, "agents size"] = None  # the channel's, in training
 
     @classmethod
     def of(cls, *vectors: Float32[AnyArray, "agents size"], **fields: Any) -> View:

@@ -185,10 +185,10 @@ class Loop:
         return math.ceil((self.update_cost - budget) / self.budget_per_round)
 
     def _interference(self, key: PRNGKeyArray, rounds: Array) -> Array | None:
-        """What a lossy channel does in a round. It is stored, so that learning sees the same."""
-        if not ((channel := self.spec.channel) and channel.is_lossy):
+        """The channel's chance events in a round. Stored, so that learning sees the same."""
+        if not ((channel := self.spec.channel) and channel.random_numbers):
             return None
-        shape = (self.copies, len(self.spec.agents), 1 + channel.length)
+        shape = (self.copies, len(self.spec.agents), channel.random_numbers)
         return jax.random.uniform(
             jax.random.fold_in(_keys(key, rounds)[0], INTERFERENCE_KEY), shape
         )
@@ -216,8 +216,8 @@ class Loop:
         actions, memory = jax.tree.map(lambda x: np.asarray(x)[0], one_copy)
         reward, done = np.zeros(len(spec.agents), np.float32), np.zeros((), bool)
         parts = reward if spec.credit else None
-        lossy = spec.channel if spec.channel and spec.channel.is_lossy else None
-        interference = [lossy and np.zeros((len(reward), 1 + lossy.length), np.float32)] * 2
+        width = spec.channel.random_numbers if spec.channel else 0
+        interference = [np.zeros((len(reward), width), np.float32) if width else None] * 2
         example = Transition(stored, actions, reward, stored, done, parts, memory, *interference)
         return example, observe
 
