@@ -43,7 +43,7 @@ def test_it_trains_resumes_evaluates_and_loads_or_says_why_not(algo, kind, tmp_p
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-@pytest.mark.parametrize("python", ["3.11", "3.13"])
+@pytest.mark.parametrize("python", ["3.14", "3.15"])
 def test_it_installs_outside_the_checkout_and_trains(python, origin, tmp_path):
     if not shutil.which("uv"):
         pytest.skip("needs uv, to find each Python")

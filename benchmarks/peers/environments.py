@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 TORCH, VISION = "torch==2.14.1", "torchvision==0.29.1"
 MPE2, ROBOTS, VMAS = "mpe2==1.2.0", "gymnasium-robotics==1.4.2", "vmas==1.5.2"
@@ -12,7 +13,7 @@ REQUIREMENTS = {
     "XuanCe": ["xuance==1.4.4", TORCH, VISION, MPE2, ROBOTS],
     "AgileRL": ["agilerl==2.58.0", "peft==0.22.0", TORCH, MPE2, ROBOTS],  # peft is undeclared
     "BenchMARL": ["benchmarl==1.5.2", "torchrl==0.11.1", TORCH, VISION, VMAS],
-    "JaxMARL": ["jaxmarl==0.2.0", "jax==0.10.2"],
+    "JaxMARL": ["jaxmarl==0.2.0", f"jax=={version('jax')}"],
     "VMAS": [VMAS, TORCH],
     "mpe2": [MPE2],
 }

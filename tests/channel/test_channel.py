@@ -107,7 +107,7 @@ def test_in_training_only_symbols_cross(heard, seed):
 
 def test_the_gradient_reaches_only_senders_whose_message_arrived(heard):
     seen = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
-    slope = jax.jit(jax.grad(lambda *inputs: jnp.sin(heard(*inputs)[0][0]).sum()))
+    slope = jax.jit(jax.grad(lambda *inputs: (heard(*inputs)[0][0] ** 2).sum()))
 
     def reached(alive, lost):
         interference = np.where(np.arange(4)[:, None] == lost, 0, np.ones(4, np.float32))

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import coterie
 from coterie.envs import registry
 from coterie.envs.junction.roads import LEVELS
 from coterie.evaluation.evaluator import Evaluator
@@ -53,3 +54,16 @@ def test_cars_that_never_brake_do_as_published():
     assert scores["episode_length"] == 40  # though the roads start empty
     assert scores["success"] == pytest.approx(0.034, abs=0.025)  # IC3Net's, without talk
     assert scores["cars_through"] == pytest.approx(16.9, abs=0.4)
+
+
+def test_through_pettingzoo_cars_come_and_go_until_the_end():
+    env, through, crashes = coterie.parallel_env("traffic-junction"), [], []
+    for seed in range(60):
+        env.reset(seed=seed)
+        while env.agents:
+            observations, *_, infos = env.step(dict.fromkeys(env.agents, 0))
+            assert all(env.observation_space(a).contains(x) for a, x in observations.items())
+        last = next(iter(infos.values()))
+        through.append(last["cars_through"])
+        crashes.append(1 - last["success"])
+    assert np.mean(through) == pytest.approx(7.2, abs=0.7) and 0.5 < np.mean(crashes) < 0.9

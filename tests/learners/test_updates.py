@@ -364,7 +364,9 @@ def test_predictions_in_true_units_stay_put_as_the_value_normaliser_moves(learne
             return critic(utilities[0].value(now[0], TAKEN), BATCH.view, now)
 
         units = state.normalisers.values
-        both = jnp.stack([*map(predict, state.critic[:2], state.policy[:2])])  # and the targets
+        both = jnp.stack(
+            [*map(predict, state.critic[:2], state.policy[:2], strict=True)]
+        )  # and the targets
         return units.mean + units.std * both / 0.5
 
     @jax.jit

@@ -122,7 +122,7 @@ def nodes_of(source: bytes) -> list[ast.AST]:
     with warnings.catch_warnings(action="ignore"):
         try:
             nodes: list[ast.AST] = [ast.parse(source)]
-        except (SyntaxError, ValueError):  # importing it will say so
+        except SyntaxError, ValueError:  # importing it will say so
             return []
     for node in nodes:
         if isinstance(node, ast.If) and NOT_RUN_ON_IMPORT.fullmatch(ast.unparse(node.test)):

@@ -45,5 +45,5 @@ def _read_as_number(given: Any, parsed: Any) -> bool:
     if isinstance(given, Mapping) and isinstance(parsed, Mapping):
         given, parsed = list(given.values()), list(parsed.values())
     if isinstance(given, list | tuple | np.ndarray) and isinstance(parsed, list | tuple):
-        return any(map(_read_as_number, given, parsed))
+        return any(map(_read_as_number, given, parsed, strict=False))
     return isinstance(given, bool | np.bool_) and type(parsed) in (int, float)

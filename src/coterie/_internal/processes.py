@@ -48,7 +48,7 @@ class Channel:
         try:
             self._writer.write(b"%b%d\n%b" % (HEADER, len(data), data))
             self._writer.flush()
-        except (OSError, ValueError):  # a broken pipe is EINVAL on Windows
+        except OSError, ValueError:  # a broken pipe is EINVAL on Windows
             raise BrokenPipeError from None
 
     def recv_bytes(self) -> bytes:

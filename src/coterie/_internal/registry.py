@@ -7,7 +7,7 @@ method quotes the first line of the abstract one's docstring, which is why those
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -17,11 +17,9 @@ from pydantic import BeforeValidator
 from coterie._internal import plugins
 from coterie.errors import InputError, unknown
 
-Component = TypeVar("Component")
-
 
 @dataclass(frozen=True)
-class Registry(Generic[Component]):
+class Registry[Component]:
     """The built-in components of one kind, and the abstract class that users' own must follow."""
 
     label: str  # what messages call it
@@ -113,7 +111,7 @@ class _Static:
     value: Any
 
 
-def hide_static(module: Component) -> Component:
+def hide_static[Component](module: Component) -> Component:
     """`module` with its sizes, flags and functions moved out of its leaves.
 
     Only weights may be leaves of what is trained, but `eqx.nn`'s layers and users' have others.
@@ -134,7 +132,7 @@ def hide_static(module: Component) -> Component:
     return jax.tree.map_with_path(hide, module)
 
 
-def restore_static(module: Component) -> Component:
+def restore_static[Component](module: Component) -> Component:
     """Undo `hide_static`, so that the module can be called."""
 
     def is_static(node: Any) -> bool:

@@ -1,12 +1,10 @@
 """Walking through a traced JAX function, one primitive operation at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
-
-Value = TypeVar("Value")
 
 # Primitives that call another program, and the parameter that holds it.
 CALLS = {
@@ -25,7 +23,7 @@ IDENTITIES = (
 STORED = ("dot_general", "conv_general_dilated", "optimization_barrier", "sort")
 
 
-def interpret(
+def interpret[Value](
     traced: Any,
     arguments: Sequence[Value],
     constant: Callable[[np.ndarray], Value],

@@ -40,7 +40,7 @@ def table(header: Iterable[str] | None, rows: Iterable[Iterable[object]]) -> Non
     stdout.print(grid)
 
 
-def training_result(run: "Run") -> None:
+def training_result(run: Run) -> None:
     folder = shlex.quote(str(run))
     if metrics := run.metrics:
         last = metrics[-1]

@@ -21,7 +21,7 @@ class Preset:
     family: str = ""  # the built-in preset whose tuning for each environment it takes
 
     @staticmethod
-    def named(name: str) -> "Preset":
+    def named(name: str) -> Preset:
         """A built-in preset, or a user's own as `file.py:preset`."""
         if not plugins.is_reference(name := plugins.canonical(name)):
             if name not in PRESETS:
@@ -36,7 +36,7 @@ class Preset:
 
     def vary(
         self, description: str = "", *, learner: str | type | None = None, **defines: Any
-    ) -> "Preset":
+    ) -> Preset:
         """This preset, with some of its `learner.` settings changed, or with another learner."""
         defines = {**self.defines, **defines}
         return replace(

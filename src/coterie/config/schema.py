@@ -30,7 +30,7 @@ class Stage(Options):
     """Move on once training episodes succeed this often."""
 
     @model_validator(mode="after")
-    def _ends(self) -> "Stage":
+    def _ends(self) -> Stage:
         if self.steps is None and self.success is None:
             raise ValueError("A stage needs a rule for moving on: give it steps, success or both.")
         return self

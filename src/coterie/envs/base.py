@@ -1,7 +1,5 @@
 """What every environment offers to training, evaluation and `watch`."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence

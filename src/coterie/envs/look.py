@@ -42,7 +42,7 @@ class Look(NamedTuple):
     whole_numbers: bool = False  # whether observations hold nothing else, as on a grid
 
     @classmethod
-    def at(cls, environment: Environment, max_steps: int) -> "Look":
+    def at(cls, environment: Environment, max_steps: int) -> Look:
         played = _play(environment, max_steps)
         if not played or not all(np.isfinite(each.rewards).all() for each in played):
             return cls()  # training will say what is wrong, and where
@@ -80,7 +80,7 @@ def _play(environment: Environment, max_steps: int) -> list[Episode]:
     return episodes
 
 
-def _episodes(environment: Environment, max_steps: int) -> Generator[Episode, None, None]:
+def _episodes(environment: Environment, max_steps: int) -> Generator[Episode]:
     """Those that end within STEPS, and then those in progress if there are too few."""
     spec, rng = environment.spec, np.random.default_rng(SEED)
     copies = 1 if environment.kind == "pettingzoo" else BATCH

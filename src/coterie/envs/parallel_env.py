@@ -51,7 +51,7 @@ class ParallelEnvWrapper(ParallelEnv):
     def __setstate__(self, state: bytes) -> None:
         self.__dict__.update(pickle.loads(state))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "ParallelEnvWrapper":
+    def __deepcopy__(self, memo: dict[int, Any]) -> ParallelEnvWrapper:
         twin = memo[id(self)] = object.__new__(type(self))
         memo |= {id(fixed): fixed for fixed in (self.environment, self._spec)}
         twin.__dict__.update(deepcopy(vars(self), memo))
@@ -67,6 +67,8 @@ class ParallelEnvWrapper(ParallelEnv):
         if seed is not None:
             self._seeds = np.random.default_rng(seed)
         self._view = self._vector_env.reset(int(self._seeds.integers(2**63)))
+        while not self._view.alive.any():
+            self._view = self._vector_env.step(self._spec.zero_actions(1)).view
         self.agents = self._alive_agents(self._view)
         return self._observations(self.agents), self._infos(self.agents, {})
 
@@ -83,13 +85,17 @@ class ParallelEnvWrapper(ParallelEnv):
                 wanted, given = self.action_space(agent), actions.get(agent)
                 raise InputError(f"{agent} needs an action in {wanted}, not {given!r}.") from error
         step = self._vector_env.step(flat)
+        reward = step.reward[0]
+        while not (step.done[0] or step.next_view.alive.any()):  # PettingZoo has no empty steps
+            step = self._vector_env.step(spec.zero_actions(1))
+            reward = reward + step.reward[0]
         self._view, done = step.next_view, bool(step.done[0])
         alive = self._alive_agents(self._view)
         self.agents = [] if done else alive
         present = [agent for agent in self.possible_agents if agent in acted or agent in alive]
         return (
             self._observations(present),
-            {agent: float(step.reward[0, spec.agents.index(agent)]) for agent in present},
+            {agent: float(reward[spec.agents.index(agent)]) for agent in present},
             {agent: agent not in alive for agent in present},
             {agent: done and agent in alive for agent in present},
             self._infos(present, _metrics(step)),

@@ -42,7 +42,7 @@ class TalkOptions(Options):
     """This many agents, from the first, are made to say symbol i for landmark i."""
 
     @model_validator(mode="after")
-    def _goals_exist(self) -> "TalkOptions":
+    def _goals_exist(self) -> TalkOptions:
         if (self.goal_choices or 0) > self.landmarks:
             raise ValueError(
                 f"env.goal_choices = {self.goal_choices} exceeds env.landmarks = {self.landmarks}."

@@ -123,7 +123,7 @@ class WorldVectorEnv(VectorEnv):
         state = {k: v for k, v in vars(self).items() if k in ("copies", "_latest_states")}
         return type(self), self._arguments, state
 
-    def __deepcopy__(self, _: object) -> "WorldVectorEnv":
+    def __deepcopy__(self, _: object) -> WorldVectorEnv:
         """No attribute changes in place, so a copy may share them all, and compiles nothing."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))

@@ -33,7 +33,7 @@ def validated(world: World) -> World:
             f"{name}.observe must return an observation for each of the spec's "
             f"{len(world.spec.groups)} groups, but returns {len(seen)}."
         )
-    groups = tuple(map(_with_masks, world.spec.groups, seen))
+    groups = tuple(map(_with_masks, world.spec.groups, seen, strict=True))
     if any(new is not old for new, old in zip(groups, world.spec.groups, strict=True)):
         world = copy.copy(world)
         vars(world)["spec"] = replace(world.spec, groups=groups)

@@ -134,7 +134,7 @@ class Evaluator:
                 present = played.scored[:, source.agent] & (not source.speaker)
                 chances += present.sum()
                 messages += (present & (message[:, 0] != SILENCE)).sum()
-            said[time] = [*map(np.add, said[time], tables)] if time in said else tables
+            said[time] = [*map(np.add, said[time], tables, strict=True)] if time in said else tables
         found: dict[str, dict[str, np.ndarray]] = {"own": {}, "env": {}}
         for owner, name in dict.fromkeys(key for sums in batches for key in sums):
             by_batch = [sums.get((owner, name), np.zeros(self.copies)) for sums in batches]

@@ -85,7 +85,10 @@ def to_onnx(
     for name, result in zip(outputs, results, strict=True):
         graph.nodes.append(helper.make_node("Identity", [result], [name]))
     graph.prune(outputs)
-    entries, exits = map(_port, inputs, traced.in_avals), map(_port, outputs, traced.out_avals)
+    entries, exits = (
+        map(_port, inputs, traced.in_avals, strict=False),  # random numbers are no input
+        map(_port, outputs, traced.out_avals, strict=True),
+    )
     return helper.make_model(
         helper.make_graph(graph.nodes, "policy", [*entries], [*exits], graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from pydantic import Field
 
-from coterie.learners.base import Loss, StateType
+from coterie.learners.base import Loss
 from coterie.learners.features import BatchFeatures, critic_inputs, distributions, policy_features
 from coterie.learners.off_policy import OffPolicyLearner, OffPolicySettings, TDInputs
 from coterie.learners.replay import Batch, Experience
@@ -79,10 +79,7 @@ class ActorCriticSettings(OffPolicySettings):
         return critic.incompatibility(spec)
 
 
-SettingsType = TypeVar("SettingsType", bound=ActorCriticSettings)
-
-
-class ActorCritic(OffPolicyLearner[SettingsType]):
+class ActorCritic[SettingsType: ActorCriticSettings](OffPolicyLearner[SettingsType]):
     """`state.critic.params` holds the twin critics, which may be just one."""
 
     kind = "actor-critic"
@@ -138,7 +135,7 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
         critics = self.optimiser.init(twins, target=True)
         return self.initial_state(actors, critics, twins[0].head_count, rng)
 
-    def update(
+    def update[StateType: LearnerState](
         self, state: StateType, experience: Experience, steps: Array, key: PRNGKeyArray
     ) -> StateType:
         keys, delay = jax.random.split(key, 3), self.settings.actor_every
@@ -150,7 +147,7 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
         due = state.updates % delay == 0
         return self.update_targets(jax.lax.cond(due, train_actors, lambda same: same, state))
 
-    def train_critics(
+    def train_critics[StateType: LearnerState](
         self, state: StateType, batch: Batch, steps: Array, key: PRNGKeyArray
     ) -> StateType:
         critic = state.critic.params[0].callable_critic
@@ -168,7 +165,7 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
             metrics=state.metrics | {"critic_loss": loss},
         )
 
-    def train_actors(
+    def train_actors[StateType: LearnerState](
         self, state: StateType, batch: Batch, steps: Array, key: PRNGKeyArray
     ) -> StateType:
         loss = partial(self.actor_loss, batch=batch, key=key)
@@ -208,7 +205,7 @@ class ActorCritic(OffPolicyLearner[SettingsType]):
         others = batch.actions if self.settings.others == "replay" else jax.lax.stop_gradient(joint)
         q = critic.for_actors(critic_inputs(critic, batch, joint, at_next=self.at_next), others)
         loss = dpg_loss(q, valid_heads(critic.callable_critic.aggregate, alive))
-        penalty = jnp.concatenate([*map(self._penalty, dists, actions)])
+        penalty = jnp.concatenate([*map(self._penalty, dists, actions, strict=True)])
         saturation = jnp.stack([dist.saturation() for dist in dists]).mean()
         return loss + masked_mean(penalty, alive), {"actor_loss": loss, "saturation": saturation}
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -42,12 +42,10 @@ from coterie.nets.policy import JointPolicy, Memory, PolicyNetwork
 from coterie.nets.torsos import TORSOS
 from coterie.spec import Actions, EnvSpec, View
 
-SettingsType = TypeVar("SettingsType", bound=LearnerSettings)
-StateType = TypeVar("StateType", bound=LearnerState)
 Loss = tuple[Float[Array, ""], Metrics]  # what to minimise, and what to report
 
 
-class Learner(ABC, Generic[SettingsType]):
+class Learner[SettingsType: LearnerSettings](ABC):
     """An algorithm. It holds only settings: all that changes is in a `LearnerState`."""
 
     # actor-critic, q-learning or on-policy. An on-policy learner's `update` gets each new rollout
@@ -171,7 +169,9 @@ class Learner(ABC, Generic[SettingsType]):
         groups = zip(actions, self.spec.slices, strict=True)
         return tuple(action * alive[agents, ..., None] for action, agents in groups)
 
-    def normalise(self, state: StateType, batch: Batch) -> tuple[StateType, Batch]:
+    def normalise[StateType: LearnerState](
+        self, state: StateType, batch: Batch
+    ) -> tuple[StateType, Batch]:
         """The state whose running statistics have seen a batch, and the batch normalised."""
         normalisers = state.normalisers.update_inputs(self.spec, self.policy_view(batch))
         batch = normalisers.normalise_inputs(batch)
@@ -181,7 +181,7 @@ class Learner(ABC, Generic[SettingsType]):
         """The view on which the policy is trained."""
         return batch.next_view if self.at_next else batch.view
 
-    def train_policy(
+    def train_policy[StateType: LearnerState](
         self,
         state: StateType,
         batch: Batch,
@@ -220,7 +220,7 @@ class Learner(ABC, Generic[SettingsType]):
         stepped = {k: self.optimiser.step(trained[k], gradients[k], rates[k], steps) for k in rates}
         return state.replace(metrics=state.metrics | metrics, **stepped)
 
-    def normalise_rewards(
+    def normalise_rewards[StateType: LearnerState](
         self, state: StateType, reward: CriticValues, discount: Array, valid: Array
     ) -> tuple[StateType, CriticValues, PopArt | None]:
         """Update the statistics of returns, rescale the critics to match, and scale the rewards.

@@ -1,7 +1,7 @@
 """What the learners with replay share: exploration, sampling, and target networks."""
 
 from collections.abc import Callable
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from pydantic import Field, model_validator
 
 from coterie._internal.compilation import sample_flat
-from coterie.learners.base import Learner, StateType
+from coterie.learners.base import Learner
 from coterie.learners.replay import Batch, Experience
 from coterie.learners.settings import (
     Count,
@@ -20,6 +20,7 @@ from coterie.learners.settings import (
     first_agent,
     unused_unless,
 )
+from coterie.learners.state import LearnerState
 from coterie.nets.critics.base import valid_heads
 from coterie.nets.distributions import Action, ActionDistribution
 from coterie.nets.mixers import MIXERS
@@ -51,7 +52,7 @@ class OffPolicySettings(LearnerSettings):
     """Steps of uniformly random actions at the start."""
 
     @model_validator(mode="after")
-    def _memory_needs_one_step(self) -> "OffPolicySettings":
+    def _memory_needs_one_step(self) -> OffPolicySettings:
         if self.effective_memory_size and self.n_step > 1:
             raise ValueError(f"learner.n_step = {self.n_step}: with memory it must be 1.")
         return self
@@ -80,9 +81,6 @@ class OffPolicySettings(LearnerSettings):
         }
 
 
-SettingsType = TypeVar("SettingsType", bound=OffPolicySettings)
-
-
 class TDInputs(NamedTuple):
     """What a TD update needs of a batch, for each of the critic's heads."""
 
@@ -91,7 +89,7 @@ class TDInputs(NamedTuple):
     valid: Bool[Array, "heads ..."]  # false where that agent or team was absent
 
 
-class OffPolicyLearner(Learner[SettingsType]):
+class OffPolicyLearner[SettingsType: OffPolicySettings](Learner[SettingsType]):
     Settings = OffPolicySettings
 
     def exploration_decay(self, steps: Array) -> Array | float:
@@ -116,7 +114,7 @@ class OffPolicyLearner(Learner[SettingsType]):
         legal = random_action(distribution.branches, uniform, distribution.mask, jnp)
         return jnp.where(random[..., None], legal, action)
 
-    def sample(
+    def sample[StateType: LearnerState](
         self, state: StateType, experience: Experience, key: PRNGKeyArray
     ) -> tuple[StateType, Batch]:
         """A normalised batch from replay, and the state whose statistics have seen it."""
@@ -131,7 +129,7 @@ class OffPolicyLearner(Learner[SettingsType]):
             batch = experience.transitions(*starts, s.n_step, s.gamma)
         return self.normalise(state, batch)
 
-    def td_inputs(
+    def td_inputs[StateType: LearnerState](
         self,
         state: StateType,
         batch: Batch,
@@ -144,7 +142,7 @@ class OffPolicyLearner(Learner[SettingsType]):
         state, reward, _ = self.normalise_rewards(state, reward, discount, valid)
         return state, TDInputs(reward, discount, valid)
 
-    def update_targets(self, state: StateType) -> StateType:
+    def update_targets[StateType: LearnerState](self, state: StateType) -> StateType:
         """Move the target networks, if this is an update after which they are due."""
         s, updates = self.settings, state.updates + 1
         tau = s.tau if s.target_every == 1 else s.tau * (updates % s.target_every == 0)

@@ -1,7 +1,7 @@
 """Optimisers, and `TrainState`: networks together with their targets and optimiser state."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -11,16 +11,15 @@ from jaxtyping import Array, PyTree
 from coterie._internal.compilation import compiled
 from coterie._internal.registry import Registry, wrong_result
 
-Params = TypeVar("Params")
-LearningRate: TypeAlias = PyTree[float]  # one number, or a prefix of the parameters' tree
+type LearningRate = PyTree[float]  # one number, or a prefix of the parameters' tree
 
 
-class TrainState(NamedTuple, Generic[Params]):
+class TrainState[Params](NamedTuple):
     params: Params
     target: Params  # a slowly moving copy, or None where there is no use for one
     opt_state: optax.OptState
 
-    def polyak_update(self, tau: Array | float) -> "TrainState[Params]":
+    def polyak_update(self, tau: Array | float) -> TrainState[Params]:
         """θ′ ← τ θ + (1 − τ) θ′ (thesis eq. 4.6)."""
         if self.target is None:
             return self
@@ -56,16 +55,16 @@ class Optimiser(ABC):
         decay = self.settings.weight_decay
         return optax.add_decayed_weights(decay, weights_only) if decay else None
 
-    def init(self, params: Params, *, target: bool = False) -> TrainState[Params]:
+    def init[Params](self, params: Params, *, target: bool = False) -> TrainState[Params]:
         copy: Any = jax.tree.map(np.array, params) if target else None
         return TrainState(params, copy, jax.tree.map(np.array, self._initial_state(params)))
 
-    def traced_init(self, params: Params, *, target: bool = False) -> TrainState[Params]:
+    def traced_init[Params](self, params: Params, *, target: bool = False) -> TrainState[Params]:
         """`init` without NumPy, for `jax.eval_shape`."""
         copy: Any = params if target else None
         return TrainState(params, copy, self._chain.init(params))  # type: ignore[arg-type]
 
-    def step(
+    def step[Params](
         self, state: TrainState[Params], gradient: Params, rate: LearningRate, steps: Array
     ) -> TrainState[Params]:
         """One step of descent. `steps` are the environment's so far, over which the rate decays."""

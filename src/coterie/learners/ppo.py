@@ -13,7 +13,7 @@ from pydantic import Field
 from coterie import losses
 from coterie.learners.base import Learner, Loss
 from coterie.learners.features import BatchFeatures, critic_inputs, distributions, policy_features
-from coterie.learners.replay import Batch, Experience, Tree
+from coterie.learners.replay import Batch, Experience
 from coterie.learners.settings import (
     Count,
     LearnerSettings,
@@ -197,7 +197,7 @@ class PPO(Learner[PPOSettings]):
         features = policy_features(state.policy.params, batch).now
         return _log_prob(distributions(state.policy.params, features, batch.view), batch)
 
-    def map_rollout(
+    def map_rollout[Tree](
         self, state: LearnerState, experience: Experience, function: Callable[[Batch], Tree]
     ) -> tuple[Tree, Normalisers]:
         """`function` of the whole rollout, as arrays shaped (agents, time, copies).
@@ -227,7 +227,7 @@ def _value_inputs(critic: CriticNetwork, batch: Batch, at_next: bool = False) ->
 
 
 def _log_prob(dists: Sequence[ActionDistribution], batch: Batch) -> AgentValues:
-    return jnp.concatenate([*map(ActionDistribution.log_prob, dists, batch.actions)])
+    return jnp.concatenate([*map(ActionDistribution.log_prob, dists, batch.actions, strict=True)])
 
 
 def _entropy(dists: Sequence[ActionDistribution], of_choices: float, of_moves: float) -> Array:

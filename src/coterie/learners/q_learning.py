@@ -55,7 +55,7 @@ class QSettings(OffPolicySettings):
     """Standard deviation of the others around the proposal."""
 
     @model_validator(mode="after")
-    def _elites_are_samples(self) -> "QSettings":
+    def _elites_are_samples(self) -> QSettings:
         if self.cem_elites > self.cem_samples:
             raise ValueError(
                 f"learner.cem_elites = {self.cem_elites} exceeds "

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,6 @@ from coterie._internal.compilation import barrier, compiled
 from coterie.losses import n_step_reward
 from coterie.spec import Actions, Transition, View
 
-Tree = TypeVar("Tree")
 Storage = dict[str, Shaped[Array, "rows copies width"]]  # one array for each dtype
 
 
@@ -178,5 +177,5 @@ class Experience(NamedTuple):
         return Batch(view, actions, reward, next_view, discount, stored.done, parts, is_raw=True)
 
 
-def _agents_first(tree: Tree, batch_axes: int) -> Tree:
+def _agents_first[Tree](tree: Tree, batch_axes: int) -> Tree:
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, batch_axes, 0), tree)

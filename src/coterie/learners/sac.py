@@ -138,9 +138,13 @@ def _sample(
     dists: Sequence[ActionDistribution], key: PRNGKeyArray
 ) -> tuple[Sequence[Action], Entropies]:
     keys = [jax.random.split(jax.random.fold_in(key, g))[0] for g in range(len(dists))]
-    actions, entropies = zip(*map(ActionDistribution.squashed_sample, dists, keys), strict=True)
+    actions, entropies = zip(
+        *map(ActionDistribution.squashed_sample, dists, keys, strict=True), strict=True
+    )
     return actions, entropies
 
 
 def _bonus(state: SACState, entropies: Entropies) -> AgentValues:
-    return jnp.concatenate([*map(entropy_bonus, state.log_temperature.params, entropies)])
+    return jnp.concatenate(
+        [*map(entropy_bonus, state.log_temperature.params, entropies, strict=True)]
+    )

@@ -1,7 +1,7 @@
 """All that a learner changes, and the running statistics in it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -15,7 +15,6 @@ from coterie.nets.normalisation import ObservationNormaliser, RunningMeanVarianc
 from coterie.nets.policy import JointPolicy
 from coterie.spec import EnvSpec, View
 
-Node = TypeVar("Node")
 Metrics = dict[str, Float[Array, ""]]
 
 
@@ -24,7 +23,7 @@ class Normalisers(NamedTuple):
     state: RunningMeanVariance | None
     values: ValueNormaliser | None
 
-    def update_inputs(self, spec: EnvSpec, view: View) -> "Normalisers":
+    def update_inputs(self, spec: EnvSpec, view: View) -> Normalisers:
         """With the statistics of observations and of the global state moved on by a batch."""
         groups = zip(self.observations, view.observations, spec.slices, strict=True)
         return self._replace(
@@ -76,7 +75,7 @@ class LearnerState(eqx.Module):
         )
 
 
-def map_networks(module_type: type[Node], function: Any, state: TrainState) -> TrainState:
+def map_networks[Node](module_type: type[Node], function: Any, state: TrainState) -> TrainState:
     """Apply `function` to each module of this type, in the trained networks and their targets."""
     params, target = jax.tree.map(
         lambda node: function(node) if isinstance(node, module_type) else node,

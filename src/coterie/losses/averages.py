@@ -1,11 +1,7 @@
 """Means that leave out the agents that are not in the episode."""
 
-from typing import TypeVar
-
 import numpy as np
 from jaxtyping import Array, Float, Shaped
-
-ArrayType = TypeVar("ArrayType", Array, np.ndarray)
 
 
 def masked_mean(values: Float[Array, "*batch"], mask: Shaped[Array, "*batch"]) -> Float[Array, ""]:
@@ -13,6 +9,6 @@ def masked_mean(values: Float[Array, "*batch"], mask: Shaped[Array, "*batch"]) -
     return (values * mask).sum() / mask.sum().clip(min=1)
 
 
-def team_mean(values: ArrayType, alive: ArrayType) -> ArrayType:
+def team_mean[ArrayType: (Array, np.ndarray)](values: ArrayType, alive: ArrayType) -> ArrayType:
     """The mean over the first axis, of the agents that are alive: the team's reward, for one."""
     return (values * alive).sum(0) / alive.sum(0).clip(min=1)

@@ -161,7 +161,7 @@ def quantise(channel: Channel, points: Float[Array, "... axes"]) -> Int[Array, "
     places, axes, depths = _bits(channel)
     points = points.reshape(*points.shape[:-1], channel.length, -1)
     along = jnp.stack([points[..., axis] for axis in axes], axis=-1)
-    cells = jnp.minimum(jnp.floor((along + 1) * 2.0**depths), 2.0 ** (depths + 1) - 1)
+    cells = jnp.floor((along + 1) * 2.0**depths).clip(0, 2.0 ** (depths + 1) - 1)
     symbols = (_is_odd(cells) * places).sum(-1)
     return jnp.where(symbols < channel.symbols, symbols, symbols - places[-1]).astype(jnp.int32)
 

@@ -22,7 +22,7 @@ class ParameterSharing(NamedTuple):
     agent_ids: int = 0  # this many share weights, and are told apart by a one-hot input
 
     @property
-    def without_identity(self) -> "ParameterSharing":
+    def without_identity(self) -> ParameterSharing:
         """For the layers after the first, which has taken in the agent's identity."""
         return ParameterSharing(self.weight_sets)
 

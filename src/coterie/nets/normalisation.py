@@ -32,13 +32,13 @@ class RunningMeanVariance(NamedTuple):
     min_std: Float[Array, "rows 1"]
 
     @classmethod
-    def init(cls, rows: int, size: int, min_std: float = 0.0) -> "RunningMeanVariance":
+    def init(cls, rows: int, size: int, min_std: float = 0.0) -> RunningMeanVariance:
         column, table = (rows, 1), (rows, size)
         return cls(filled(column, 0), filled(table, 0), filled(table, 1), filled(column, min_std))
 
     def update(
         self, x: Float[Array, "agents ... size"], mask: Shaped[Array, "agents ..."]
-    ) -> "RunningMeanVariance":
+    ) -> RunningMeanVariance:
         x = x.reshape(len(self.mean), mask.size // len(self.mean), x.shape[-1])
         weight = mask.reshape(len(x), 1, -1).astype(x.dtype)
         count = self.count + weight.sum(-1)
@@ -50,7 +50,7 @@ class RunningMeanVariance(NamedTuple):
 
     def update_robustly(
         self, x: Float[Array, "agents ... size"], mask: Shaped[Array, "agents ..."]
-    ) -> "RunningMeanVariance":
+    ) -> RunningMeanVariance:
         """`update`, without the rare values that would swamp all the variation in a column."""
         x = x.reshape(len(self.mean), mask.size // len(self.mean), x.shape[-1])
         mask, new = mask.reshape(x.shape[:2]), self.update(x, mask)
@@ -67,7 +67,7 @@ class RunningMeanVariance(NamedTuple):
         mean, gain = (jax.lax.expand_dims(v, range(1, x.ndim - 1)) for v in (self.mean, 1 / std))
         return jnp.clip((x - mean) * gain, -CLIP, CLIP)
 
-    def for_agent(self, index: int) -> "RunningMeanVariance":
+    def for_agent(self, index: int) -> RunningMeanVariance:
         return RunningMeanVariance(*(agent_row(rows, index) for rows in self))
 
 
@@ -79,11 +79,11 @@ class ObservationNormaliser(NamedTuple):
     updates: Float[Array, ""] | None = None
 
     @classmethod
-    def init(cls, group: Group, pooled: bool, min_std: float) -> "ObservationNormaliser":
+    def init(cls, group: Group, pooled: bool, min_std: float) -> ObservationNormaliser:
         vector = RunningMeanVariance.init(1 if pooled else group.size, group.vector_size, min_std)
         return cls(vector, tuple(filled(s, PIXEL_MEAN) for s in group.image_shapes), filled((), 0))
 
-    def update(self, observation: Observation, alive: Array) -> "ObservationNormaliser":
+    def update(self, observation: Observation, alive: Array) -> ObservationNormaliser:
         if self.vector is None or self.updates is None:
             return self
         # One image from each batch soon gives a steady mean, at no cost.
@@ -101,7 +101,7 @@ class ObservationNormaliser(NamedTuple):
         means = self.mean_images or [np.full(x.shape[-3:], PIXEL_MEAN, np.float32) for x in images]
         return Observation(
             vector if self.vector is None else self.vector.standardise(vector),
-            tuple(map(_centre_images, images, means)),
+            tuple(map(_centre_images, images, means, strict=True)),
             mask,
         )
 
@@ -117,13 +117,13 @@ class PopArt(NamedTuple):
     shift: PerHead
 
     @classmethod
-    def identity(cls, heads: int) -> "PopArt":
+    def identity(cls, heads: int) -> PopArt:
         return cls(filled((heads, 1), 1), filled((heads, 1), 0))
 
     def __call__(self, values: CriticValues) -> CriticValues:
         return (abs(self.gain) * values.reshape(len(values), -1) + self.shift).reshape(values.shape)
 
-    def compose(self, other: "PopArt") -> "PopArt":
+    def compose(self, other: PopArt) -> PopArt:
         """The one layer that applies this one and then the other."""
         return PopArt(self.gain * other.gain, self.shift * other.gain + other.shift)
 
@@ -140,10 +140,10 @@ class ValueNormaliser(NamedTuple):
     residual: RunningMeanVariance  # of Bellman's equation, for a critic that predicts `mean`
 
     @classmethod
-    def init(cls, heads: int) -> "ValueNormaliser":
+    def init(cls, heads: int) -> ValueNormaliser:
         return cls(RunningMeanVariance.init(heads, 2), RunningMeanVariance.init(heads, 1))
 
-    def update(self, reward: CriticValues, discount: Array, mask: Array) -> "ValueNormaliser":
+    def update(self, reward: CriticValues, discount: Array, mask: Array) -> ValueNormaliser:
         new = self._replace(
             reward_and_termination=self.reward_and_termination.update(
                 jnp.stack([reward, 1 - discount], -1), mask
@@ -164,7 +164,7 @@ class ValueNormaliser(NamedTuple):
         """The reward for which Bellman's equation holds in the critic's own units."""
         return self._residual(reward, discount) / _broadcast_like(self.std, reward)
 
-    def rescaling_to(self, new: "ValueNormaliser", reward_scale: float) -> PopArt:
+    def rescaling_to(self, new: ValueNormaliser, reward_scale: float) -> PopArt:
         """From a critic's outputs under these statistics, to the same values under the new ones."""
         known = (self.reward_and_termination.count > 0) & (
             self._measured_std > 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -11,8 +11,6 @@ from jaxtyping import Array, Float, PyTree
 
 from coterie._internal.registry import hide_static, restore_static, wrong_result
 from coterie.nets.layers import ParameterSharing
-
-Tree = TypeVar("Tree")
 
 
 class FeatureNetwork(eqx.Module):
@@ -93,7 +91,7 @@ class PerAgent(eqx.Module):
         shape = (self._weight_sets, math.prod(leading) // self._weight_sets)
         return jax.tree.map(lambda x: x.reshape(shape + x.shape[len(leading) :]), inputs), leading
 
-    def _over_agents(self, function: Callable[..., Tree], rows: PyTree[Array]) -> Tree:
+    def _over_agents[Tree](self, function: Callable[..., Tree], rows: PyTree[Array]) -> Tree:
         if self._weight_sets > 1:
             return jax.vmap(function)(self.network, rows)
         # A product with an axis of size 1 would miss XLA's fast kernels, and ONNX's.
@@ -106,7 +104,7 @@ def agent_row(rows: Float[Array, "agents ..."], index: int) -> Float[Array, "1 .
     return rows if len(rows) == 1 else rows[index : index + 1]
 
 
-def select_agent(tree: Tree, index: int) -> Tree:
+def select_agent[Tree](tree: Tree, index: int) -> Tree:
     """A group's networks and statistics, less all that belongs to its other agents."""
 
     def has_agent_axis(node: Any) -> bool:

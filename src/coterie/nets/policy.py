@@ -110,7 +110,7 @@ class JointPolicy(NamedTuple):
         extractors = [network.extractor for network in self.networks]
         return extract_step(extractors, [normalise(x) for normalise, x in groups], memory, deliver)
 
-    def single_agent(self, group: int, index: int) -> "JointPolicy":
+    def single_agent(self, group: int, index: int) -> JointPolicy:
         """The policy of one agent, as a team of one."""
         return select_agent(JointPolicy((self.networks[group],), (self.normalisers[group],)), index)
 

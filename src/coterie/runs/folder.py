@@ -47,7 +47,7 @@ class Run:
         return str(self.path)
 
     @classmethod
-    def open(cls, location: Location) -> "Run":
+    def open(cls, location: Location) -> Run:
         path = Path(location).expanduser()
         if not (path / CONFIG).is_file():
             cause = f"it has no {CONFIG}" if path.is_dir() else "there is no such folder"
@@ -55,7 +55,7 @@ class Run:
         return cls(path)
 
     @classmethod
-    def claim(cls, out: Location | None, name: str) -> "Run":
+    def claim(cls, out: Location | None, name: str) -> Run:
         """Make `out`, or else a new folder under `runs/` whose name starts with `name`."""
         try:
             path = _new_folder(name) if out is None else Path(out).expanduser()

@@ -68,7 +68,7 @@ class GraphPolicy(eqx.Module):
     text: str = eqx.field(static=True)  # the graphs as JSON, since a static field must be hashable
 
     @classmethod
-    def of(cls, graphs: Sequence[GroupGraph], arrays: Mapping[str, Any]) -> "GraphPolicy":
+    def of(cls, graphs: Sequence[GroupGraph], arrays: Mapping[str, Any]) -> GraphPolicy:
         return cls(
             [[arrays[name] for name in each["weights"]] for each in graphs], json.dumps(graphs)
         )
@@ -103,7 +103,7 @@ class GraphPolicy(eqx.Module):
         results = [_run(graphs, name, weights, own, messages) for graphs, weights, *own in groups]
         return tuple(x[0] for x in results), tuple(x[1] if x[1:] else None for x in results)
 
-    def single_agent(self, group: int, index: int) -> "GraphPolicy":
+    def single_agent(self, group: int, index: int) -> GraphPolicy:
         group_graph = self.graphs[group]
         weights = [
             x if list(x.shape) == shape else x[index].reshape(shape)

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 # In version 1's names, each pattern is replaced in turn.
 RENAMED = [
@@ -54,7 +52,7 @@ ADDED = r"state/learner/(?:extra_losses/opt_state/2/0/count|critic/.*/popart/\w+
 ADDED_SETTINGS = {"torso": "mlp", "encoder": "concatenate", "optimiser": "adam"}
 
 
-def rename_arrays(arrays: Mapping[str, Value]) -> dict[str, Value]:
+def rename_arrays[Value](arrays: Mapping[str, Value]) -> dict[str, Value]:
     """From version 1's names to today's."""
     renamed = {}
     for name, array in arrays.items():

@@ -24,7 +24,7 @@ from coterie.spec.spaces import SpaceMismatch
 
 def load(
     run: Location, *, best: bool = False, actions: str | None = None, seed: int | None = None
-) -> "Policy":
+) -> Policy:
     """The policy in a run's folder, or in a policy file alone.
 
     `actions` is `greedy` or `sampled`; by default it acts in the way that it records.
@@ -201,7 +201,7 @@ def _symbols(channel: Channel, agent: Any, message: Any) -> list[int]:
 def _mask(group: Group, agent: Any, observation: Any, infos: Any) -> Any:
     try:
         return (infos[agent] if group.masks == "info" else observation)[MASK_KEY]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         remedy = "call policy(observations, infos)" if infos is None else "its infos have none"
         remedy = remedy if group.masks == "info" else "its observation has none"
         raise InputError(f"Agent '{agent}' needs its {MASK_KEY}: {remedy}.") from None

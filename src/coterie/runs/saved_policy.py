@@ -58,7 +58,7 @@ class SavedPolicy(NamedTuple):
     @classmethod
     def load(
         cls, location: Location, best: bool = False, actions: str | None = None
-    ) -> "SavedPolicy":
+    ) -> SavedPolicy:
         """A run's policy or a policy file, for use. `actions` overrides the way that it records."""
         path = Path(location).expanduser()
         if not path.exists():
@@ -69,7 +69,7 @@ class SavedPolicy(NamedTuple):
         return saved if actions is None else saved._acting(actions)
 
     @classmethod
-    def read(cls, path: Path) -> "SavedPolicy":
+    def read(cls, path: Path) -> SavedPolicy:
         arrays, metadata = load_arrays(path)
         if "groups" not in metadata:
             raise InputError(f"'{path}' is not a policy. Give a run's policy.safetensors.")
@@ -113,7 +113,7 @@ class SavedPolicy(NamedTuple):
                 "channel.links."
             )
 
-    def _acting(self, actions: str) -> "SavedPolicy":
+    def _acting(self, actions: str) -> SavedPolicy:
         if actions not in ACTION_MODES:
             raise unknown("actions", actions, ACTION_MODES)
         if actions == "sampled" and not self.policy.can_sample:

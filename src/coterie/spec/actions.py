@@ -92,7 +92,7 @@ class ActionCodec:
             return np.ones(self.width, bool)
         try:
             flat = self._flatten_mask(mask, xp).astype(np.float32) > 0
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise SpaceMismatch(f"action_mask is not laid out like {self.space}") from None
         if flat.size != self.mask_size:
             raise SpaceMismatch(

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from coterie.spec.timestep import AnyArray
 
 SILENCE = -1  # each symbol of a message that was not sent, or did not arrive
 
-Messages: TypeAlias = AnyArray  # whole numbers, whose last axis is a message's symbols
-Interference: TypeAlias = AnyArray  # for each message, numbers that are uniform in [0, 1)
+type Messages = AnyArray  # whole numbers, whose last axis is a message's symbols
+type Interference = AnyArray  # for each message, numbers that are uniform in [0, 1)
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,5 @@ class Channel:
         return speaking * self.bits + choice
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Channel":
+    def from_json(cls, data: dict[str, Any]) -> Channel:
         return cls(**{**data, "links": tuple(map(tuple, data["links"]))})

@@ -165,7 +165,7 @@ class _Field:
         try:
             value = get_at_path(observation, self.path) if self.path else observation
             value = as_array(value, dtype, xp)
-        except (LookupError, TypeError, ValueError, RuntimeError):
+        except LookupError, TypeError, ValueError, RuntimeError:
             raise SpaceMismatch(f"{self.name} is missing, or is not an array of numbers") from None
         shape = value.shape[len(batch) :]
         # A lone number may come with or without an axis.
@@ -215,7 +215,7 @@ class _ImageField(_Field):
             return channels_last(value)
         try:
             value = value.astype(np.float32)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise SpaceMismatch(f"{self.name} is not an array of numbers") from None
         if xp is np and first_non_finite(value) is not None:
             raise SpaceMismatch(f"{self.name} holds NaN or infinity")

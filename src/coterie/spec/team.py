@@ -76,7 +76,7 @@ class Group:
     def branches(self) -> tuple[Branch, ...]:
         return self.action_codec.branches
 
-    def read_like(self, trained: "EnvSpec | None") -> "Group":
+    def read_like(self, trained: EnvSpec | None) -> Group:
         """This group, with its observations read as they were when a policy was trained."""
         for old in trained.groups if trained else ():
             if (old.agents, old.observation_space) == (self.agents, self.observation_space):
@@ -104,7 +104,7 @@ class Group:
         }
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Group":
+    def from_json(cls, data: dict[str, Any]) -> Group:
         return cls(
             tuple(data["agents"]),
             space_from_json(data["observation_space"]),

@@ -5,15 +5,13 @@ axes. Leaves are JAX arrays in a JAX world and NumPy arrays elsewhere. An axis o
 follows `EnvSpec.agents`.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 # With `ndarray | Array`, the type checker would want a cast wherever either library reads one.
-AnyArray: TypeAlias = Any  # a NumPy or a JAX array
-OptionalArray: TypeAlias = Any  # the same, or None
+type AnyArray = Any  # a NumPy or a JAX array
+type OptionalArray = Any  # the same, or None
 
 if TYPE_CHECKING:  # importing jaxtyping would slow the start of worker processes
     from jaxtyping import Bool, Float32, Int32, PyTree, UInt8

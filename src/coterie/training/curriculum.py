@@ -40,7 +40,7 @@ class Curriculum:
         )
 
     @classmethod
-    def of(cls, config: Config, world: Environment, source: registry.Source) -> "Curriculum | None":
+    def of(cls, config: Config, world: Environment, source: registry.Source) -> Curriculum | None:
         if not (stages := config.stages):
             return None
         if not isinstance(world, World):

@@ -25,7 +25,7 @@ class MetricSums(NamedTuple):
     recent: dict[str, PyTree[Array]]  # sums since the last evaluation
 
     @classmethod
-    def init(cls, spec: EnvSpec, copies: int, learner_metrics: Metrics) -> "MetricSums":
+    def init(cls, spec: EnvSpec, copies: int, learner_metrics: Metrics) -> MetricSums:
         def zeros(*shape: int) -> np.ndarray:
             return np.zeros(shape, np.float32)
 
@@ -40,7 +40,7 @@ class MetricSums(NamedTuple):
         }
         return cls(zeros(copies), np.zeros((), np.int32), np.zeros((), bool), recent)
 
-    def add_step(self, spec: EnvSpec, view: View, actions: Actions, step: Step) -> "MetricSums":
+    def add_step(self, spec: EnvSpec, view: View, actions: Actions, step: Step) -> MetricSums:
         reward = team_mean(step.reward.T, view.alive.T)
         returns, done = self.returns_so_far + reward, step.done
         differs = abs(step.reward - reward[:, None]) > 1e-4 * abs(step.reward) + 1e-9
@@ -53,10 +53,10 @@ class MetricSums(NamedTuple):
         differ = self.rewards_differ | (differs & view.alive).any()
         return MetricSums(returns * ~done, self.episodes + done.sum(), differ, self._plus(new))
 
-    def add_update(self, metrics: Metrics) -> "MetricSums":
+    def add_update(self, metrics: Metrics) -> MetricSums:
         return self._replace(recent=self._plus({"updates": 1, "learner": metrics}))
 
-    def cleared(self) -> "MetricSums":
+    def cleared(self) -> MetricSums:
         return self._replace(recent=jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.recent))
 
     def record(self, spec: EnvSpec, evaluation: Evaluation, own: Mapping[str, Any]) -> Record:
@@ -70,8 +70,10 @@ class MetricSums(NamedTuple):
         if spec.speakers:
             sources = [source for source in message_sources(spec) if source.speaker]
             lengths = [source.length for source in sources]
-            evaluated = [*map(lexicon_metrics, (x.sum(0) for x in evaluation.said), lengths)]
-            sampled = [*map(lexicon_metrics, recent["symbols"], lengths)]
+            evaluated = [
+                *map(lexicon_metrics, (x.sum(0) for x in evaluation.said), lengths, strict=True)
+            ]
+            sampled = [*map(lexicon_metrics, recent["symbols"], lengths, strict=True)]
             speakers = zip(sources, evaluated, sampled, strict=True)
             record |= speaker_means(evaluated) | speaker_means(sampled, "sampled_")
             record["language"] = {s.name: {**ours, "sampled": other} for s, ours, other in speakers}

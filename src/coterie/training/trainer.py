@@ -102,7 +102,7 @@ class Trainer(Runner):
 
     @contextlib.contextmanager
     def session(
-        self, run: Run, stop: threading.Event, share_with: "Trainer | None" = None
+        self, run: Run, stop: threading.Event, share_with: Trainer | None = None
     ) -> Iterator[None]:
         """Open all that training needs. It may use another seed's collector and evaluators."""
         self.run, steps, settings = run, self.config.top.steps, self.config.run

@@ -86,7 +86,7 @@ class TrafficJunction(World):
         state = state._replace(
             present=stays | arrives,
             route=jnp.where(arrives, route, state.route),
-            progress=progress * stays,
+            progress=jnp.where(stays, progress, state.progress * ~arrives),
             age=(state.age + 1) * stays,
             last_action=action * stays,
             cars_through=state.cars_through + leaves.sum(),
@@ -102,7 +102,7 @@ class TrafficJunction(World):
             jax.nn.one_hot(state.route, len(self.route_lengths)),
             self.shares_cell(state)[:, None],
         )
-        return View.of(jnp.concatenate(fields, 1) * state.present[:, None], alive=state.present)
+        return View.of(jnp.concatenate(fields, 1), alive=state.present)
 
     def terminated(self, state: Traffic, view: View) -> bool:
         return False  # empty roads fill again

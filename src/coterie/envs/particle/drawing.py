@@ -22,7 +22,7 @@ def draw_talking(before: Bodies, after: Bodies, goals: AnyArray, sent: AnyArray)
         canvas = grid_canvas(bodies, margin=0.42)
         draw_trails(canvas, bodies.position, bodies.velocity, talking.AGENT_RADIUS, GREY)
         talking.draw_goals(canvas, bodies.landmarks, bodies.position, own_goals)
-        speakers = bodies.position
+        speakers: AnyArray = bodies.position
         if one_speaker:  # this speaker has no body, so it sits in a corner
             speakers = (canvas.half_width - 45 * canvas.pixel) * np.array([[-1, 1]])
             talking.draw_agent(canvas, speakers[0], "S", goal=None)

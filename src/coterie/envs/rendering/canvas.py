@@ -5,7 +5,6 @@ Worlds import this only when they draw, which keeps Pillow out of training's sta
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -15,13 +14,12 @@ from coterie.envs.rendering.colours import BACKGROUND, DARK, GRID, Colour, tint
 from coterie.spec import AnyArray
 
 Point = AnyArray | tuple[float, float]
-Tree = TypeVar("Tree")
 
 FRAMES_PER_STEP = 3
 SUPERSAMPLING = 3  # Pillow does not smooth edges, so shapes are drawn large and then shrunk
 
 
-def interpolate(before: Tree, after: Tree) -> Iterator[Tree]:
+def interpolate[Tree](before: Tree, after: Tree) -> Iterator[Tree]:
     """The states to show for one step, evenly spaced and ending on `after`."""
     for frame in range(1, FRAMES_PER_STEP + 1):
         remaining = 1 - frame / FRAMES_PER_STEP

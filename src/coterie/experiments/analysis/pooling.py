@@ -6,14 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PureWindowsPath
-from typing import TypeVar
 
 from coterie.experiments.analysis.discovery import identity
 from coterie.experiments.analysis.results import RunResult
 from coterie.experiments.text import SCORE_NAMES, format_setting, natural_sort_key, shorten
 from coterie.runs.records import score_key
-
-T = TypeVar("T")
 
 # A recipe or a curriculum explains many other differences, so it makes the better name.
 NAMING_PRIORITY = ("recipe", "curriculum", "env.", "channel.", "learner.", "run.", "steps")
@@ -194,7 +191,7 @@ def _short_name(reference: str) -> str:
     return PureWindowsPath(reference).name if ".py:" in reference else reference
 
 
-def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def group_by[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

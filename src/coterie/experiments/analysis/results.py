@@ -65,7 +65,7 @@ def read_results(locations: Sequence[Location]) -> list[RunResult]:
     parents = [folder / ".." if is_run(folder) else folder for folder in folders]
     root = common_folder(parents)
     names = (os.path.relpath(run, root) if root else str(run) for run in runs)
-    return _mark_duplicates(list(map(_read, runs, names)))
+    return _mark_duplicates(list(map(_read, runs, names, strict=True)))
 
 
 def common_folder(paths: Sequence[Path]) -> Path | None:

@@ -53,7 +53,7 @@ class Paper(Options):
     times: PublishedTimes | None = None
 
     @classmethod
-    def named(cls, name: str) -> "Paper":
+    def named(cls, name: str) -> Paper:
         if name not in PAPERS:
             raise unknown("paper", str(name), PAPERS)
         return cls.parse(read_toml(FOLDER / f"{name}-claims.toml") | {"name": name})

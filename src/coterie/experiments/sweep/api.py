@@ -110,7 +110,9 @@ def run_sweep(
         runs_by_point = assign_runs(points, plan.seeds, folder)
         # Seed by seed, so that a sweep that is cut short has something of every method.
         all_jobs = [
-            job for runs in zip(*runs_by_point, strict=True) for job in map(Job, runs, points)
+            job
+            for runs in zip(*runs_by_point, strict=True)
+            for job in map(Job, runs, points, strict=True)
         ]
         jobs = [job for job in all_jobs if not job.is_finished()]
         if progress:

@@ -32,7 +32,7 @@ class Failure(NamedTuple):
     traceback: str = ""  # empty for Coterie's own errors, whose message is enough
 
     @classmethod
-    def from_exception(cls, error: BaseException) -> "Failure":
+    def from_exception(cls, error: BaseException) -> Failure:
         if isinstance(error, InputError | RunError):
             return cls(str(error))
         return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
@@ -70,7 +70,7 @@ class Job:
         return resuming(self.run, self.steps, factory, cast(Code, self.point.code))
 
 
-FinishedJobs = Generator[list[tuple[Job, Failure | None]], None, None]
+FinishedJobs = Generator[list[tuple[Job, Failure | None]]]
 """Yields at least every POLL_SECONDS: the jobs that have ended since, each with any failure."""
 
 

@@ -43,7 +43,7 @@ class CriticInputs(NamedTuple):
     @classmethod
     def of(
         cls, view: View, features: Sequence[Features], actions: Sequence[Action]
-    ) -> "CriticInputs":
+    ) -> CriticInputs:
         return cls(features, actions, global_state(view, features), view.alive, view.facts)
 
 

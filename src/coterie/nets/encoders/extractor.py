@@ -1,7 +1,7 @@
 """From a team's observations, its past and its messages to one feature vector for each agent."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -16,7 +16,6 @@ from coterie.nets.layers import GRU, Linear
 from coterie.nets.per_agent import PerAgent
 from coterie.spec import Group, Observation
 
-Tree = TypeVar("Tree")
 Features = Float[Array, "agents ... features"]
 # The GRU's state, then what was last heard on any channel. None without a GRU.
 GroupMemory = Float[Array, "agents ... memory"] | None
@@ -88,7 +87,7 @@ def extract_step(
     deliver: Delivery | None,
 ) -> TeamFeatures:
     """The features of one step. Agents affect each other only through `deliver`."""
-    encoded = [*map(FeatureExtractor.encode, extractors, observations)]
+    encoded = [*map(FeatureExtractor.encode, extractors, observations, strict=True)]
     return _team_features(extractors, encoded, *_exchange(extractors, encoded, memory, deliver))
 
 
@@ -104,7 +103,7 @@ def extract_sequence(
     `memory` is that before the first step, or None for zeros. It is cleared after each step where
     `keep` is false, so neither memory nor gradient crosses an episode's end.
     """
-    encoded = [*map(FeatureExtractor.encode, extractors, observations)]
+    encoded = [*map(FeatureExtractor.encode, extractors, observations, strict=True)]
     sizes = [len(observation.vector) for observation in observations]
     memory = [
         jnp.zeros((agents, keep.shape[-1], extractor.memory_size)) if past is None else past
@@ -121,7 +120,7 @@ def extract_sequence(
     return _team_features(extractors, encoded, *swap_axes(by_time))
 
 
-def swap_axes(tree: Tree) -> Tree:
+def swap_axes[Tree](tree: Tree) -> Tree:
     """Between (copies or time, agents, ...) and the networks' (agents, copies or time, ...)."""
     return jax.tree.map(lambda leaf: jnp.swapaxes(leaf, 0, 1), tree)
 
@@ -133,19 +132,19 @@ def _exchange(
     deliver: Delivery | None,
 ) -> tuple[list[Array | None], Sent | None]:
     """Each agent updates its memory, speaks and listens. Gives what that adds to its features."""
-    states = [*map(FeatureExtractor.recur, extractors, encoded, memory)]
+    states = [*map(FeatureExtractor.recur, extractors, encoded, memory, strict=True)]
     ends = [extractor.communicator for extractor in extractors if extractor.communicator]
     if not ends:
         return states, None
     assert deliver
     own = [_join(x.features, state) for x, state in zip(encoded, states, strict=True)]
-    hidden = [*map(Communicator.hidden, ends, own)]
+    hidden = [*map(Communicator.hidden, ends, own, strict=True)]
     sent = jax.tree.map(
-        lambda *groups: jnp.concatenate(groups), *map(Communicator.send, ends, hidden)
+        lambda *groups: jnp.concatenate(groups), *map(Communicator.send, ends, hidden, strict=True)
     )
     signal = deliver(ends[0].channel, sent)
     heard = [end.receive(x, signal) for end, x in zip(ends, hidden, strict=True)]
-    return [*map(_join, states, heard)], sent
+    return [*map(_join, states, heard, strict=True)], sent
 
 
 def _team_features(

@@ -69,12 +69,12 @@ class BatchStatistics(NamedTuple):
     mean: Float[Array, "agents channels"]
     variance: Float[Array, "agents channels"]
 
-    def update(self, x: Float[Array, "agents rows channels"]) -> "BatchStatistics":
+    def update(self, x: Float[Array, "agents rows channels"]) -> BatchStatistics:
         return BatchStatistics(
             0.9 * self.mean + 0.1 * x.mean(1), 0.9 * self.variance + 0.1 * x.var(1)
         )
 
-    def for_agent(self, index: int) -> "BatchStatistics":
+    def for_agent(self, index: int) -> BatchStatistics:
         return BatchStatistics(*(agent_row(rows, index) for rows in self))
 
 

@@ -44,7 +44,7 @@ class StandardEnv:
         if any(space is None for space in found):
             self.reset(0)
             found = [self._space(agent, kind) for kind in KINDS]
-        observations, actions = map(partial(_checked_space, agent), KINDS, found)
+        observations, actions = map(partial(_checked_space, agent), KINDS, found, strict=True)
         return observations, actions
 
     def reset(self, seed: int) -> StepResult:

@@ -97,12 +97,12 @@ def unchecked_play(env: Any, groups: Mapping[Any, Group], seed: int) -> Iterator
 def as_number(value: Any, field: str) -> float:
     try:
         return float(value.item() if hasattr(value, "item") else value)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise SpaceMismatch(f"{field} is {value!r:.60}, which is not one number") from None
 
 
 def flat_state(state: Any) -> np.ndarray:
     try:
         return as_array(state, np.float32).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SpaceMismatch("state() is not an array of numbers") from None

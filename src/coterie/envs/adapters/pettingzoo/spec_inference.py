@@ -111,7 +111,7 @@ def _joint_observation(groups: dict[Any, Group], observations: Any) -> np.ndarra
         return np.concatenate(
             [group.observation_codec.vector(observations[a]) for a, group in groups.items()]
         )
-    except (SpaceMismatch, KeyError):
+    except SpaceMismatch, KeyError:
         return None
 
 
@@ -123,7 +123,7 @@ def _state_size(states: list[Any], observations: list[Any]) -> int:
     ):
         return 0
     # A state that only repeats the observations, as MPE's does, costs time and adds nothing.
-    repeats = all(map(np.array_equal, states, observations))
+    repeats = all(map(np.array_equal, states, observations, strict=False))
     varies = any(not np.array_equal(state, states[0]) for state in states)
     return 0 if repeats and varies else states[0].size
 

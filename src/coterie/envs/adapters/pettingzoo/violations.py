@@ -88,7 +88,7 @@ def _check_observation(space: Space, observation: Any) -> Iterator[Violation]:
         field = field_name("observation", path)
         try:
             value = get_at_path(observation, path)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             yield Violation(field, "missing", "nothing", str(leaf))
         else:
             yield from _check_leaf(field, leaf, value)
