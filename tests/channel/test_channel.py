@@ -1,7 +1,6 @@
 """What the channel carries, and the settings that make one."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given

@@ -16,10 +16,10 @@ def test_the_registry_lists_every_robot():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # PettingZoo's advice on style
-@pytest.mark.parametrize("name", DESCRIPTIONS)
+# They allow no agent to return, or to join late, as a junction's do.
+@pytest.mark.parametrize("name", [name for name in DESCRIPTIONS if name != "traffic-junction"])
 def test_pettingzoos_own_api_and_seed_tests(name):
-    if name != "traffic-junction":  # where an agent returns, which that test forbids
-        parallel_api_test(coterie.parallel_env(name), num_cycles=45)
+    parallel_api_test(coterie.parallel_env(name), num_cycles=45)
     parallel_seed_test(lambda: coterie.parallel_env(name), num_cycles=10)
 
 

@@ -31,6 +31,7 @@ def test_that_task_is_not_learned_without_bootstrapping(algo, tmp_path):
     assert final_return(LateRoles(), algo, tmp_path, 48_000, **{"learner.gamma": 0}) < -0.1
 
 
+@pytest.mark.slow
 def test_a_users_preset_and_mixer_learn_and_the_policy_loads_without_their_file(tmp_path):
     file = tmp_path / "mine.py"
     file.write_bytes((EXAMPLES / "own_mixer.py").read_bytes())

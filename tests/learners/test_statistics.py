@@ -42,6 +42,7 @@ def test_a_picture_has_the_same_features_in_a_critic_its_target_and_any_batch():
     assert abs(in_batch[..., :16]).mean() > 0.15  # with statistics that never moved, about 0.05
 
 
+@pytest.mark.slow
 def test_ppos_first_ratio_is_one():
     # With one step of training for each rollout, ρ = 1 leaves −mean(A), which is 0.
     whole = {"run.steps_per_update": 32, "learner.epochs": 1, "learner.last_layer_init": 0.5}

@@ -82,13 +82,17 @@ def test_values_bootstrap_past_a_time_limit_but_not_past_a_termination(tmp_path,
     np.testing.assert_allclose(utility.net(np.zeros((2, 2), np.float32)), value, rtol=0.1)
 
 
+@pytest.mark.slow
 def test_rivals_in_a_turn_based_game_each_follow_their_own_reward(tmp_path):
-    run = train(TugOfWar, tmp_path, 1200, TINY | {"learner.actor_lr": 0.01, "run.workers": 1})
+    run = train(
+        TugOfWar, tmp_path, 1200, TINY | {"learner.actor_lr": 0.01, "run.workers": 1}, algo="maddpg"
+    )
     pulls = coterie.load(run)({"east": [0.4], "west": [0.4]})
-    assert pulls["east"] > 0.5 and pulls["west"] < -0.5  # their mean reward is always zero
+    assert pulls["east"] > 0.8 and pulls["west"] < -0.8  # their mean reward is always zero
     assert run.metrics[-1]["episode_length"] == 5
 
 
+@pytest.mark.slow
 def test_long_episodes_are_evaluated_less_unless_a_number_is_given(tmp_path, monkeypatch):
     asked, score = [], trainer.score_best_way
     monkeypatch.setattr(
@@ -229,6 +233,7 @@ for workers in (1, 2):
     assert started == "started" and alone == helped
 
 
+@pytest.mark.slow
 def test_nan_in_a_jax_world_is_named_by_agent_field_and_step(tmp_path):
     class Leaky(plugins.load(f"{EXAMPLES}/own_world.py:Harbour")):
         def reset(self, key):
@@ -263,6 +268,7 @@ def test_the_example_environment_is_learned_and_drawn(tmp_path):
         assert film.n_frames > 5
 
 
+@pytest.mark.slow
 def test_the_end_of_episodes_at_one_resume_is_still_known_after_the_next(tmp_path):
     settings = {"env.ending": "time", "run.envs": 1, "run.learning_starts": 10**6}
     settings["run.share_envs"] = False  # or each evaluation would end an episode too

@@ -111,6 +111,7 @@ def test_an_image_encoders_statistics_follow_the_batches(tmp_path):
     assert coterie.evaluate(run, episodes=2)["episodes"] == 2
 
 
+@pytest.mark.slow
 def test_a_critic_with_a_loss_of_its_own_learns(tmp_path):
     critic = {"learner.critic": f"{OWN}:CategoricalCritic"}
     assert final_return(LateRoles(), "maddpg", tmp_path, 48_000, **critic) > -0.03
@@ -127,6 +128,7 @@ def test_an_extra_loss_reaches_the_torso_by_its_weight(tmp_path):
     assert policy("on", **loss) != off == policy("plain")
 
 
+@pytest.mark.slow
 def test_classes_and_presets_may_be_given_as_objects(tmp_path):
     from parts.own_parts import Counting
 

@@ -103,6 +103,7 @@ def as_released(run, **code):
     return run
 
 
+@pytest.mark.slow
 def test_an_edited_helper_makes_another_method(project):
     (first,) = sweep()
     project({"helper.py": "PAY = 500"})
@@ -137,6 +138,7 @@ def test_a_helper_that_is_edited_while_a_run_waits_is_refused(paid, project, mon
         sweep(env)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_resumed_with_other_code_is_neither_version(project, capfd):
     (old,), mixed = sweep(steps=16), train("runs/mixed", seed=1)
     project({"helper.py": "PAY = 500"})
@@ -197,6 +199,7 @@ def test_a_run_whose_record_was_lost_is_pooled_with_no_other():
     assert "unknown until step 8" in resume(run).code["environment"]
 
 
+@pytest.mark.slow
 def test_other_weights_behind_init_make_another_method():
     (first,) = sweep(settings={"init": str(train("base"))})
     early = Run(

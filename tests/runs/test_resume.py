@@ -41,6 +41,7 @@ def test_a_run_in_two_halves_equals_a_straight_one(small_run, tmp_path):
     assert run.config == small_run.config
 
 
+@pytest.mark.slow
 def test_the_same_on_a_robot(tmp_path):
     changes = {"run.eval_episodes": 2, "run.max_episode_steps": 30, "learner.random_steps": 0}
     halves = coterie.resume(

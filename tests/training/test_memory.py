@@ -91,7 +91,7 @@ def test_a_default_run_is_not_even_traced(env, monkeypatch):
     require(monkeypatch, 8 * GB if "humanoid" in env else 2 * GB, env, {})
 
 
-@pytest.mark.parametrize("allocate", [lambda: jnp.zeros(2**58), lambda: bytes(2**60)])
+@pytest.mark.parametrize("allocate", [lambda: jnp.zeros(2**48), lambda: bytes(2**60)])
 def test_running_out_all_the_same_is_said_plainly(allocate):
     with pytest.raises(coterie.RunError, match=r"Memory ran out .* learner\.batch_size"):
         coterie.train(lambda: allocate())

@@ -31,6 +31,7 @@ def test_a_lucky_short_evaluation_does_not_stay_the_best(tmp_path):
     assert best_after(5, 2.0, 32) == 5  # a tie goes to the later
 
 
+@pytest.mark.slow
 def test_an_environments_metrics_are_kept_apart_whatever_their_names(tmp_path):
     names = sorted({*OWN_KEYS, "env_step"})
 

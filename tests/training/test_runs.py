@@ -74,6 +74,7 @@ def test_watch_writes_an_animation(small_run, tmp_path):
 
 
 @pytest.mark.parametrize("copies", [1, 3, 16])
+@pytest.mark.slow
 def test_the_number_of_updates_does_not_depend_on_the_copies(copies, tmp_path):
     changes = {"run.envs": copies, "run.steps_per_update": 25, "run.learning_starts": 96}
     last = train(tmp_path, Roles(), 1099, changes).metrics[-1]
@@ -81,6 +82,7 @@ def test_the_number_of_updates_does_not_depend_on_the_copies(copies, tmp_path):
     assert last["updates"] == 40
 
 
+@pytest.mark.slow
 def test_nan_losses_stop_the_run_and_keep_the_last_good_policy(tmp_path):
     changes = {"learner.reward_scale": 1e30, "run.learning_starts": 500}
     with pytest.raises(coterie.RunError, match="NaN or infinity in the"):
