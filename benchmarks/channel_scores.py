@@ -40,9 +40,9 @@ ROWS = {
     "doors-16": (f"{TASKS}:Doors", None, 50_000, talk(8) | {"env.agents": 16}),
     "doors-lossy": (f"{TASKS}:Doors", None, 200_000, talk(8, drop=0.2)),
     **junction("easy", talk(16, 2)),
-    **junction("medium", talk(16, 2)),
+    **junction("medium", talk(256)),
     **junction("hard", talk(16, 2)),
-    "easy-cost": ("traffic-junction", None, None, talk(16, 2, cost=0.01)),
+    "easy-cost": ("traffic-junction", None, None, talk(16, 2, cost=0.006)),
     **{
         f"reacher-{bits}": ("reacher-2x1", None, 100_000, talk(2**bits) | {"env.k": 0})
         for bits in (0, 1, 2, 4, 8)

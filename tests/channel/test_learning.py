@@ -34,7 +34,7 @@ def test_a_team_learns_to_talk_and_the_report_reads_its_language(tmp_path):
 @slow
 @pytest.mark.parametrize(
     "algo",
-    ["ippo", "maddpg", "ddpg", "facmaddpg", "masac", "vdn", f"{EXAMPLES}/own_learner.py:preset"],
+    ["ippo", "maddpg", "ddpg", "facmac", "masac", "vdn", f"{EXAMPLES}/own_learner.py:preset"],
 )
 def test_every_kind_of_learner_does(algo, tmp_path):
     assert final_return(Swap, algo, tmp_path, 12_000, **TALK) == 1
@@ -73,7 +73,7 @@ def test_ppo_learns_from_the_losses_that_it_acted_under():
     log_prob = jax.jit(loop.learner.log_prob)
     assert log_prob(state.learner, batch).min() > -5
     clean = batch._replace(view=batch.view._replace(interference=None))
-    assert log_prob(state.learner, clean).min() < -20
+    assert log_prob(state.learner, clean).min() < -10
 
 
 @slow

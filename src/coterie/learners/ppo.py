@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field
 
@@ -48,6 +49,8 @@ class PPOSettings(LearnerSettings):
     """Weight of the entropy of choices."""
     move_entropy_bonus: NonNegative = 0.0
     """Weight of the entropy of moves."""
+    entropy_decay_steps: Count | None = None
+    """Steps over which both weights fall linearly to a tenth. Unset: constant."""
     noise: Annotated[float, Field(ge=0.01, le=2)] = 0.5
     """Where the learned standard deviation of moves starts."""
 
@@ -170,11 +173,16 @@ class PPO(Learner[PPOSettings]):
     def train_minibatch(
         self, state: LearnerState, batch: Batch, targets: PPOTargets, steps: Array
     ) -> LearnerState:
-        s, loss = self.settings, partial(self.loss, batch=batch, targets=targets)
+        s, loss = self.settings, partial(self.loss, batch=batch, targets=targets, steps=steps)
         return self.train_policy(state, batch, loss, steps, policy=s.actor_lr, critic=s.critic_lr)
 
     def loss(
-        self, state: LearnerState, features: BatchFeatures, batch: Batch, targets: PPOTargets
+        self,
+        state: LearnerState,
+        features: BatchFeatures,
+        batch: Batch,
+        targets: PPOTargets,
+        steps: Array | int = 0,
     ) -> Loss:
         """The clipped surrogate, plus the value loss, less the entropy bonus."""
         s, critic, alive = self.settings, state.critic.params, batch.view.alive
@@ -185,6 +193,7 @@ class PPO(Learner[PPOSettings]):
         valid = valid_heads(critic.callable_critic.aggregate, alive)
         critic_loss = critic.loss(_value_inputs(critic, batch), targets.value, valid)
         bonus = losses.masked_mean(_entropy(dists, s.entropy_bonus, s.move_entropy_bonus), alive)
+        bonus *= optax.linear_schedule(1.0, 0.1, s.entropy_decay_steps or 0)(steps)
         return actor_loss + critic_loss - bonus, {
             "actor_loss": actor_loss,
             "critic_loss": critic_loss,
