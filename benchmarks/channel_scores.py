@@ -42,7 +42,7 @@ ROWS = {
     **junction("easy", talk(16, 2)),
     **junction("medium", talk(256)),
     **junction("hard", talk(16, 2)),
-    "easy-cost": ("traffic-junction", None, None, talk(16, 2, cost=0.006)),
+    "easy-cost": ("traffic-junction", None, None, talk(16, 2, cost=0.1)),
     **{
         f"reacher-{bits}": ("reacher-2x1", None, 100_000, talk(2**bits) | {"env.k": 0})
         for bits in (0, 1, 2, 4, 8)

@@ -97,7 +97,7 @@ def heard():
 
 @given(st.integers(0, 10**6))
 def test_in_training_only_symbols_cross(heard, seed):
-    rng, arrives = np.random.default_rng(seed), np.ones((4, 4), np.float32)
+    rng, arrives = np.random.default_rng(seed), np.full((4, 4), 0.7, np.float32)
     seen = rng.normal(size=(4, 3)).astype(np.float32)
     nudged = seen + np.float32([[0], [0.01], [0.01], [0.01]])
     (before, said), (after, now) = (heard(x, np.ones(4, bool), arrives) for x in (seen, nudged))
@@ -109,7 +109,7 @@ def test_the_gradient_reaches_only_senders_whose_message_arrived(heard):
     slope = jax.jit(jax.grad(lambda *inputs: (heard(*inputs)[0][0] ** 2).sum()))
 
     def reached(alive, lost):
-        interference = np.where(np.arange(4)[:, None] == lost, 0, np.ones(4, np.float32))
+        interference = np.where(np.arange(4)[:, None] == lost, 0, np.full(4, 0.7, np.float32))
         return slope(seen, np.array(alive, bool), interference).any(1).tolist()
 
     assert reached([1, 1, 1, 1], lost=None) == [True, True, False, True]  # a does not hear c

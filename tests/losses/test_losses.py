@@ -90,3 +90,10 @@ def test_means_leave_out_absent_agents():
 def test_uniformity_by_hand():
     points = jnp.array([[[0.0, 0.0], [1.0, 0.0], [1.0, 1.0]]])  # each is paired with the next
     np.testing.assert_allclose(losses.uniformity_loss(points), np.exp([[-1, -1, -2]]), rtol=1e-6)
+
+
+def test_the_mean_bernoulli_effect_is_the_difference_that_it_makes():
+    done = a([[1.0, 0, 0, 0]])  # as often as its chance says
+    assert losses.bernoulli_effect(
+        a([7.0, 2, 2, 2]), done, jnp.full((1, 4), 0.25)
+    ).mean() == pytest.approx(5)

@@ -26,6 +26,7 @@ from coterie.learners.settings import (
 )
 from coterie.learners.state import LearnerState, Metrics, Normalisers
 from coterie.nets.actor import Actor
+from coterie.nets.communicator import Sent
 from coterie.nets.critics.base import Critic, CriticInputs, CriticNetwork, valid_heads
 from coterie.nets.critics.local import CentralValueCritic, IndependentCritic
 from coterie.nets.critics.registry import VALUE_CRITICS
@@ -194,6 +195,8 @@ class PPO(Learner[PPOSettings]):
         critic_loss = critic.loss(_value_inputs(critic, batch), targets.value, valid)
         bonus = losses.masked_mean(_entropy(dists, s.entropy_bonus, s.move_entropy_bonus), alive)
         bonus *= optax.linear_schedule(1.0, 0.1, s.entropy_decay_steps or 0)(steps)
+        if features.sent and self.spec.channel and self.spec.channel.cost:
+            bonus += _worth_of_speaking(features.sent, batch, targets.advantage)
         return actor_loss + critic_loss - bonus, {
             "actor_loss": actor_loss,
             "critic_loss": critic_loss,
@@ -233,6 +236,13 @@ class PPO(Learner[PPOSettings]):
 
 def _value_inputs(critic: CriticNetwork, batch: Batch, at_next: bool = False) -> CriticInputs:
     return critic_inputs(critic, batch, [a[..., :0] for a in batch.actions], at_next=at_next)
+
+
+def _worth_of_speaking(sent: Sent, batch: Batch, advantage: AgentValues) -> Array:
+    """A sure listener passes no gradient, so speaking is credited with the team's advantage."""
+    alive, (spoke, chance) = batch.view.alive, sent.explored(batch.view.interference)
+    worth = losses.bernoulli_effect((advantage * alive).sum(0), spoke[..., 0], chance[..., 0])
+    return losses.masked_mean(worth * sent.speaks[..., 0], alive)
 
 
 def _log_prob(dists: Sequence[ActionDistribution], batch: Batch) -> AgentValues:

@@ -3,6 +3,7 @@
 from coterie.losses.averages import masked_mean, team_mean
 from coterie.losses.entropy import entropy_bonus, temperature_loss
 from coterie.losses.policy_gradient import (
+    bernoulli_effect,
     clipped_surrogate_loss,
     dpg_loss,
     generalised_advantages,
@@ -12,6 +13,7 @@ from coterie.losses.temporal_difference import n_step_reward, pessimistic_value,
 from coterie.losses.uniformity import uniformity_loss
 
 __all__ = [
+    "bernoulli_effect",
     "clipped_surrogate_loss",
     "dpg_loss",
     "entropy_bonus",

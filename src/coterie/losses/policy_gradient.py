@@ -48,3 +48,12 @@ def standardise_advantages(
     """(A − mean) / standard deviation, over the entries where `mask` is set."""
     centred = advantage - masked_mean(advantage, mask)
     return centred / (jnp.sqrt(masked_mean(centred**2, mask)) + 1e-8)
+
+
+def bernoulli_effect(
+    outcome: Float[Array, "*batch"],
+    done: Float[Array, "agents *batch"],
+    chance: Float[Array, "agents *batch"],
+) -> Float[Array, "agents *batch"]:
+    """A (b − p) / (p (1 − p)), whose mean is what doing b adds to A (Williams 1992)."""
+    return outcome * (done - chance) / (chance * (1 - chance))

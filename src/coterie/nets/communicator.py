@@ -26,9 +26,9 @@ MAX_HEADS = 3
 PREFERENCE_GAIN = 8.0  # so that a listener soon learns whom to attend to
 SATURATION = 2.0  # beyond this input, a tanh passes little gradient
 SATURATION_WEIGHT, UNIFORMITY_WEIGHT = 0.01, 0.2
-# In training, the chance that a silent agent speaks anyway. Without it, a cost would silence a team
-# before its messages were worth anything, and for good.
-EXPLORATION = 0.25
+# In training under a cost, the chances that an agent's choice to speak or not is overruled.
+# Without them a team would fall silent before its messages were worth anything, and for good.
+SPEAKS_ANYWAY, HOLDS_BACK = 0.25, 0.1
 
 # For each sender, its symbols' points and then a 1, or all zeros if nothing arrived.
 Signal = Float[Array, "senders ... signal"]
@@ -47,6 +47,11 @@ class Sent(NamedTuple):
     @property
     def signal(self) -> Signal:
         return jnp.concatenate([self.points * self.speaks, self.speaks], axis=-1)
+
+    def explored(self, interference: Interference) -> tuple[Array, Array]:
+        """Whether each agent speaks in training under a cost, and the chance that it had to."""
+        chance = jnp.where(self.speaks > 0.5, 1 - HOLDS_BACK, SPEAKS_ANYWAY)
+        return (interference[..., -1:] < chance).astype(chance.dtype), chance
 
 
 class Delivery(eqx.Module):
@@ -87,7 +92,7 @@ class Communicator(eqx.Module):
         points = jnp.tanh(outputs[..., :-1])
         speaks = jnp.ones_like(outputs[..., -1:])
         if channel.cost:
-            gate = outputs[..., -1:] / 4 + 1  # agents start by speaking
+            gate = outputs[..., -1:] / 8 + 2  # open until there has been time to learn to listen
             speaks = _straight_through((gate > 0).astype(gate.dtype), jax.nn.sigmoid(2 * gate))
             outputs = jnp.concatenate([outputs[..., :-1], gate], axis=-1)
         saturation = (jax.nn.relu(abs(outputs) - SATURATION) ** 2).mean(-1)
@@ -128,10 +133,9 @@ class OverChannel(Delivery):
     def __call__(self, channel: Channel, sent: Sent) -> Signal:
         arrived = sent.messages
         if self.interference is not None:
-            speaks = jnp.maximum(sent.speaks, self.interference[..., -1:] < EXPLORATION)
-            sent = sent._replace(
-                speaks=_straight_through(jax.lax.stop_gradient(speaks), sent.speaks)
-            )
+            if channel.cost:
+                spoke, _ = sent.explored(self.interference)
+                sent = sent._replace(speaks=_straight_through(spoke, sent.speaks))
             arrived = channel.transmit(sent.messages, self.interference[..., :-1], jnp)
         intact = (arrived == sent.messages).all(-1, keepdims=True)
         signal = _straight_through(dequantise(channel, arrived), sent.signal * intact)

@@ -60,13 +60,13 @@ class TrafficJunction(World):
         seen = spaces.Dict(
             cell=spaces.Discrete(len(self.cells)),
             last_action=spaces.Discrete(2),
-            route=spaces.Discrete(len(routes)),
+            route=spaces.Box(0, 1, (1,)),  # its number, scaled
             shares_cell=spaces.MultiBinary(1),
         )
         names = (
             *(f"({row}, {column})" for row, column in self.cells),
             *("gas", "brake"),
-            *map(str, range(len(routes))),
+            "route",
             "shares_cell",
         )
         cars = tuple(f"car_{index}" for index in range(level.cars))
@@ -99,7 +99,7 @@ class TrafficJunction(World):
         fields = (
             jax.nn.one_hot(self.cell(state), len(self.cells)),
             jax.nn.one_hot(state.last_action, 2),
-            jax.nn.one_hot(state.route, len(self.route_lengths)),
+            state.route[:, None] / (len(self.route_lengths) - 1),
             self.shares_cell(state)[:, None],
         )
         return View.of(jnp.concatenate(fields, 1), alive=state.present)
