@@ -13,6 +13,8 @@ import numpy as np
 import coterie
 
 TASKS = Path(__file__).with_name("channel_tasks.py")
+DOORS = f"{TASKS}:Doors"
+ANNEALED = {"learner.lr_decay_steps": 400_000}  # as the default does over its own, longer, run
 EPISODES = 500
 FIGURES = ("success", "cars_through", "speaking")
 
@@ -21,10 +23,13 @@ def talk(symbols, length=1, **more):
     return {"channel": {"symbols": symbols, "length": length, **more}}
 
 
-def compared(name, algo, steps, channel):
+def compared(name, algo, steps, channel, common=()):
     task = f"{TASKS}:{name.capitalize()}", algo, steps
     variants = {"silent": {}, "talking": channel, "seeing": {"env.sees_all": True}}
-    return {f"{name}-{algo}-{variant}": (*task, changes) for variant, changes in variants.items()}
+    return {
+        f"{name}-{algo}-{variant}": (*task, dict(common) | changes)
+        for variant, changes in variants.items()
+    }
 
 
 def junction(level, channel):
@@ -35,14 +40,14 @@ def junction(level, channel):
 ROWS = {
     **compared("beacons", "mappo", 400_000, talk(256, 4)),
     **compared("beacons", "maddpg", 200_000, talk(256, 4)),
-    **compared("doors", "mappo", 200_000, talk(8)),
-    **compared("doors", "iql", 200_000, talk(8)),
-    "doors-16": (f"{TASKS}:Doors", None, 50_000, talk(8) | {"env.agents": 16}),
-    "doors-lossy": (f"{TASKS}:Doors", None, 200_000, talk(8, drop=0.2)),
+    **compared("doors", "mappo", 400_000, talk(16), ANNEALED),
+    **compared("doors", "iql", 400_000, talk(16), ANNEALED),
+    "doors-16": (DOORS, None, 50_000, talk(16) | {"env.agents": 16}),
+    "doors-lossy": (DOORS, None, 400_000, talk(16, drop=0.2) | ANNEALED),
+    "doors-cost": (DOORS, None, 600_000, talk(16, cost=0.25) | {"learner.lr_decay_steps": 600_000}),
     **junction("easy", talk(16, 2)),
     **junction("medium", talk(256)),
     **junction("hard", talk(16, 2)),
-    "easy-cost": ("traffic-junction", None, None, talk(16, 2, cost=0.1)),
     **{
         f"reacher-{bits}": ("reacher-2x1", None, 100_000, talk(2**bits) | {"env.k": 0})
         for bits in (0, 1, 2, 4, 8)

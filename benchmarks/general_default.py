@@ -41,11 +41,11 @@ def speaker_listener():
 FORAGING = "gym/lbforaging:Foraging-8x8-2p-2f-coop-v3"
 TASKS = {
     "foraging": Task(FORAGING, 1_000_000, "return_sum", "1.00 at 20M"),
-    "rware": Task("gym/rware:rware-tiny-4ag-v2", 750_000, "return_sum", "42 at 20M"),
+    "rware": Task("gym/rware:rware-tiny-4ag-v2", 3_000_000, "return_sum", "42 at 20M"),
     "2s3z": Task("jaxmarl/smax/2s3z", 500_000, "success", "0.95 at 0.9M"),
-    "3s5z": Task("jaxmarl/smax/3s5z", 1_000_000, "success", "1.0 at 5M"),
-    "smacv2": Task("jaxmarl/smax/smacv2_5_units", 2_000_000, "success", "0.82 at 10M"),
-    "overcooked": Task("jaxmarl/overcooked/cramped_room", 500_000, published="240 at 3M"),
+    "3s5z": Task("jaxmarl/smax/3s5z", 2_000_000, "success", "1.0 at 5M"),
+    "smacv2": Task("jaxmarl/smax/smacv2_5_units", 5_000_000, "success", "0.82 at 10M"),
+    "overcooked": Task("jaxmarl/overcooked/cramped_room", 1_000_000, published="240 at 3M"),
     "navigation": Task("vmas/navigation", None),
     "balance": Task("vmas/balance", None),
     "multiwalker": Task(f"{__file__}:multiwalker", 1_000_000, published="40 at 1M, older version"),

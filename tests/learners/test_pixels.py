@@ -19,7 +19,7 @@ def test_an_action_depends_on_the_agents_picture_and_vector_and_on_nothing_else(
     (ours,), (theirs,) = here.observations, elsewhere.observations
 
     def first_robot(view):
-        return opened.player(np.random.default_rng(0))(view)[0][:, 0]
+        return opened.player(np.random.default_rng(0))(view).act(None)[0][:, 0]
 
     # All differs but what the first robot senses: the state, the facts, the goals and its partner.
     usual = first_robot(here)

@@ -56,7 +56,11 @@ def slow(*values):
         slow("spread", {"algo": "comix-amortised", "learner.proposal_samples": 10**7}, "proposal"),
         slow("spread", {"learner.mixer_width": 10**6}, "mixer_width"),
         slow("reference", {"algo": "mappo", "learner.epochs": 10**8}, "epochs"),
-        slow(Recall, {"run.envs": 65_536, "learner.hidden": [8192]}, "acting.*run.envs"),
+        slow(
+            Recall,
+            {"algo": "maddpg", "run.envs": 65_536, "learner.hidden": [8192]},
+            "acting.*run.envs",
+        ),
         slow("reference-3d", {"recipe": "paper", "learner.batch_size": 4096}, "batch_size"),
         slow("reference", {"learner.batch_size": 2**18, **OWN_TORSO}, "batch_size"),
     ],
